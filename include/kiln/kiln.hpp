@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kiln/core/error.hpp"
+#include "kiln/nn/linear.hpp"
+#include "kiln/nn/optimizers.hpp"
+#include "kiln/runtime/buffer.hpp"
+#include "kiln/runtime/stats.hpp"
+#include "kiln/tensor/autodiff.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/indexing.hpp"
+#include "kiln/tensor/matmul.hpp"
+#include "kiln/tensor/normalization.hpp"
+#include "kiln/tensor/random.hpp"
+#include "kiln/tensor/reductions.hpp"
+#include "kiln/tensor/views.hpp"
