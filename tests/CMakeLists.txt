@@ -1,0 +1,60 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck QUIET)
+
+add_executable(kiln-tests
+  support/array_layout.cpp
+  support/array_maths.cpp
+  support/checks.cpp
+  support/main.cpp
+  runtime/device_test.cpp
+  runtime/memory_test.cpp
+  tensor/accuracy_test.cpp
+  tensor/autodiff_test.cpp
+  tensor/core_test.cpp
+  tensor/creation_test.cpp
+  tensor/derivatives_test.cpp
+  tensor/elementwise_test.cpp
+  tensor/errors_test.cpp
+  tensor/indexing_test.cpp
+  tensor/matmul_test.cpp
+  tensor/normalization_test.cpp
+  tensor/random_test.cpp
+  tensor/reductions_test.cpp
+  tensor/views_test.cpp
+  graph/fusion_test.cpp
+  graph/replay_test.cpp
+  graph/scale_test.cpp
+  graph/values_test.cpp
+  nn/nn_test.cpp
+  process/child.cpp
+  process/process_test.cpp
+  process/scenarios.cpp)
+target_include_directories(kiln-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(kiln-tests PRIVATE kiln::kiln GTest::gtest Threads::Threads)
+target_precompile_headers(kiln-tests PRIVATE <gtest/gtest.h> <random> <kiln/kiln.hpp>)
+
+# Optimising the tests would take longer than running them; only the host reference has hot loops.
+target_compile_options(kiln-tests PRIVATE -O0)
+set_source_files_properties(support/array_layout.cpp support/array_maths.cpp support/checks.cpp
+  PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+if(rapidcheck_FOUND)
+  target_sources(kiln-tests PRIVATE
+    graph/program.cpp graph/program_operations.cpp graph/program_test.cpp)
+  target_link_libraries(kiln-tests PRIVATE rapidcheck)
+else()
+  message(WARNING "RapidCheck is missing (librapidcheck-dev): the property tests are left out")
+endif()
+
+# Runs the whole suite on one device. Further arguments are environment variables.
+function(kiln_add_device_test name device)
+  add_test(NAME ${name} COMMAND kiln-tests)
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "KILN_DEVICE=${device};${ARGN}" SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endfunction()
+
+kiln_add_device_test(cpu cpu)
+kiln_add_device_test(cuda cuda:0)
+# OpenCL compilers are slow, and compile on one core.
+kiln_add_device_test(opencl-1-of-2 opencl:0 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=0)
+kiln_add_device_test(opencl-2-of-2 opencl:0 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=1)
