@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <vector>
+
+namespace bench {
+
+/// The host's time per call: the median over rounds of back-to-back calls that end in one `wait`.
+/// harness/peers/timing.py times the Python peers in the same way; change the two together.
+template <class Call, class Wait>
+double seconds_per_call(Call call, Wait wait) {
+  constexpr int warm_up_calls = 3;
+  constexpr double round_seconds = 0.025;
+  constexpr double total_seconds = 0.2;
+  constexpr std::size_t fewest_rounds = 3;
+
+  const auto run_round = [&](std::int64_t calls) {
+    const auto start = std::chrono::steady_clock::now();
+    for (std::int64_t i = 0; i < calls; ++i) call();
+    wait();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+
+  run_round(warm_up_calls);
+  // The shortest of two tries, so that one stall cannot leave the rounds too short.
+  std::int64_t calls = 1;
+  while (run_round(calls) < round_seconds / 2 || run_round(calls) < round_seconds / 2) calls *= 2;
+
+  std::vector<double> rounds;
+  for (double spent = 0; spent < total_seconds || rounds.size() < fewest_rounds;) {
+    spent += rounds.emplace_back(run_round(calls));
+  }
+  std::ranges::sort(rounds);
+  return rounds[rounds.size() / 2] / static_cast<double>(calls);
+}
+
+}  // namespace bench

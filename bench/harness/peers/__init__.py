@@ -1,0 +1,1 @@
+"""The Python peers. Each framework runs in a process of its own."""

@@ -1,0 +1,31 @@
+"""The method of bench/common/timing.hpp, for the Python peers; change the two together."""
+
+import time
+from collections.abc import Callable
+
+WARM_UP_CALLS = 3
+ROUND_SECONDS = 0.025
+TOTAL_SECONDS = 0.2
+FEWEST_ROUNDS = 3
+
+
+def seconds_per_call(call: Callable[[], object], wait: Callable[[object], object]) -> float:
+    """`wait` takes the last result of a round, and returns once the device is idle."""
+
+    def run_round(calls: int) -> float:
+        start = time.perf_counter()
+        # Dropping each result at once lets the next call reuse its memory.
+        for _ in range(calls - 1):
+            call()
+        wait(call())
+        return time.perf_counter() - start
+
+    run_round(WARM_UP_CALLS)
+    calls = 1
+    while run_round(calls) < ROUND_SECONDS / 2 or run_round(calls) < ROUND_SECONDS / 2:
+        calls *= 2
+
+    rounds: list[float] = []
+    while sum(rounds) < TOTAL_SECONDS or len(rounds) < FEWEST_ROUNDS:
+        rounds.append(run_round(calls))
+    return sorted(rounds)[len(rounds) // 2] / calls
