@@ -9,7 +9,19 @@
 namespace kiln {
 
 enum class DType : std::uint8_t {
-  boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64
 };
 
 /// IEEE binary16 on the host. Conversions round to nearest even.

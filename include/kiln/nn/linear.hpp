@@ -12,7 +12,8 @@ struct Linear {
   Tensor weight;  ///< `[outputs, inputs]`
   Tensor bias;    ///< `[outputs]`; assign `Tensor()` for a layer without one.
 
-  Linear(random::Key key, std::int64_t inputs, std::int64_t outputs, Device device = default_device());
+  Linear(random::Key key, std::int64_t inputs, std::int64_t outputs,
+         Device device = default_device());
 
   Tensor operator()(const Tensor& x) const;
 

@@ -34,7 +34,8 @@ class Optimizer {
   Optimizer& operator=(const Optimizer&) = default;
 
   /// Returns the new parameter, and replaces its `state`, which starts as zeros.
-  virtual Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state) const = 0;
+  virtual Tensor update(const Tensor& parameter, const Tensor& gradient,
+                        std::span<Tensor> state) const = 0;
 
  private:
   void apply(std::span<Tensor* const> parameters, std::span<const Tensor* const> gradients);
@@ -50,7 +51,8 @@ class SGD final : public Optimizer {
   explicit SGD(double rate, double momentum = 0);
 
  private:
-  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state) const override;
+  Tensor update(const Tensor& parameter, const Tensor& gradient,
+                std::span<Tensor> state) const override;
 
   double momentum_;
 };
@@ -58,10 +60,12 @@ class SGD final : public Optimizer {
 /// Adam with bias correction, as in PyTorch.
 class Adam final : public Optimizer {
  public:
-  explicit Adam(double rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999, double epsilon = 1e-8);
+  explicit Adam(double rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
+                double epsilon = 1e-8);
 
  private:
-  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state) const override;
+  Tensor update(const Tensor& parameter, const Tensor& gradient,
+                std::span<Tensor> state) const override;
 
   double beta1_;
   double beta2_;

@@ -66,8 +66,13 @@ void copy(Span<T> from, std::span<std::remove_const_t<T>> to, const Stream& stre
 
 /// Within one device, between spans that do not overlap.
 template <class T>
-void copy(Span<T> from, Span<std::remove_const_t<T>> to, const Stream& stream) {
+void copy(Span<const T> from, Span<T> to, const Stream& stream) {
   runtime::copy(from.region(), to.region(), stream);
+}
+
+template <class T>
+void copy(Span<T> from, Span<T> to, const Stream& stream) {
+  copy(Span<const T>(from), to, stream);
 }
 
 /// A fixed number of `T` on a device. It is ready in the order of the stream that made it, and its

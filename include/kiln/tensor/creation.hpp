@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <initializer_list>
-#include <numbers>
 #include <limits>
+#include <numbers>
 #include <span>
 #include <vector>
 
@@ -51,7 +51,8 @@ Tensor asarray(std::initializer_list<T> values) {
   return asarray(std::span(values.begin(), values.size()), {values.size()});
 }
 
-Tensor full(const Shape& shape, Scalar value, DType type = DType::f32, Device device = default_device());
+Tensor full(const Shape& shape, Scalar value, DType type = DType::f32,
+            Device device = default_device());
 Tensor zeros(const Shape& shape, DType type = DType::f32, Device device = default_device());
 Tensor ones(const Shape& shape, DType type = DType::f32, Device device = default_device());
 Tensor full_like(const Tensor& x, Scalar value);

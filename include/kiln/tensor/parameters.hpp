@@ -16,9 +16,8 @@ class ParameterVisitor;
 ///
 ///     void parameters(ParameterVisitor& visit) { visit("weight", weight); visit("head", head); }
 template <class T>
-concept Module = std::copyable<T> && requires(T& module, ParameterVisitor& visit) {
-  module.parameters(visit);
-};
+concept Module =
+    std::copyable<T> && requires(T& module, ParameterVisitor& visit) { module.parameters(visit); };
 
 namespace detail {
 template <class T>

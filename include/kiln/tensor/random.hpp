@@ -20,11 +20,14 @@ std::vector<Key> split(Key key, int count = 2);
 Key fold_in(Key key, std::uint64_t data);
 
 /// In `[0, 1)`.
-Tensor uniform(Key key, const Shape& shape, DType type = DType::f32, Device device = default_device());
+Tensor uniform(Key key, const Shape& shape, DType type = DType::f32,
+               Device device = default_device());
 /// Mean 0, variance 1.
-Tensor normal(Key key, const Shape& shape, DType type = DType::f32, Device device = default_device());
-/// i64 in `[low, high)`.
-Tensor randint(Key key, const Shape& shape, std::int64_t low, std::int64_t high, Device device = default_device());
+Tensor normal(Key key, const Shape& shape, DType type = DType::f32,
+              Device device = default_device());
+/// i64 in `[low, high)`, with a bias of at most `(high - low) / 2^64`.
+Tensor randint(Key key, const Shape& shape, std::int64_t low, std::int64_t high,
+               Device device = default_device());
 /// Draws an i64 position along `axis` with the probabilities `softmax(logits, axis)`.
 Tensor categorical(Key key, const Tensor& logits, int axis = -1);
 

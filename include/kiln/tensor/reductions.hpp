@@ -21,7 +21,9 @@ Tensor argmin(const Tensor& x, const Axes& axes = Axes::all(), bool keepdims = f
 /// Integers and bools give f32.
 Tensor mean(const Tensor& x, const Axes& axes = Axes::all(), bool keepdims = false);
 /// Divides by the count less `correction`.
-Tensor var(const Tensor& x, const Axes& axes = Axes::all(), bool keepdims = false, double correction = 0);
-Tensor stddev(const Tensor& x, const Axes& axes = Axes::all(), bool keepdims = false, double correction = 0);
+Tensor var(const Tensor& x, const Axes& axes = Axes::all(), bool keepdims = false,
+           double correction = 0);
+Tensor stddev(const Tensor& x, const Axes& axes = Axes::all(), bool keepdims = false,
+              double correction = 0);
 
 }  // namespace kiln

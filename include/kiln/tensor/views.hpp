@@ -19,7 +19,8 @@ Tensor flip(const Tensor& x, const Axes& axes = Axes::all());
 
 /// Python's `x[start:stop:step]` along `axis`: negative bounds count from the end, and bounds past
 /// either end are clipped. `step` is positive; use `flip` to reverse.
-Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step = 1);
+Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop,
+             std::int64_t step = 1);
 
 /// The same values, stored row-major in memory of their own once evaluated.
 Tensor contiguous(const Tensor& x);

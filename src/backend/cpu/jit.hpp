@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include "backend/cpu/llvm_api.hpp"
+
+namespace kiln::cpu {
+
+/// Compiles LLVM IR for the host, and links the result into the process.
+class Jit {
+ public:
+  Jit();
+
+  /// 32-bit lanes in the widest SIMD register in use.
+  int lanes() const { return lanes_; }
+  /// As in `LLVM 16.0.6`.
+  const std::string& version() const { return version_; }
+  std::string identity() const;
+
+  /// The kernel's symbol, a newline, and an object file.
+  std::string compile(const std::string& source) const;
+  /// The address of the kernel, which stays loaded.
+  std::uint64_t load(const std::string& binary);
+
+ private:
+  std::string take_message(char* message) const;
+  void check(void* error, const char* action) const;
+
+  LlvmApi llvm_;
+  std::string version_;
+  std::string cpu_;
+  std::string features_;
+  int lanes_;
+  void* target_ = nullptr;
+  void* linker_ = nullptr;
+  std::mutex mutex_;
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "backend/cuda/driver_api.hpp"
+#include "runtime/backend.hpp"
+
+namespace kiln::cuda {
+
+struct CudaModule final : runtime::Module {
+  CUfunction function = nullptr;
+  unsigned block_threads = 0;
+};
+
+void launch_kernel(const Context& context, CUstream stream, const runtime::Launch& launch);
+
+/// A chain of kernels as a CUDA graph. A replay updates only the nodes whose arguments changed.
+class Graph final : public runtime::Recording {
+ public:
+  Graph(const Context& context, std::span<const runtime::Launch> launches);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() override;
+
+  void replay(CUstream stream, std::span<const runtime::Launch> launches);
+
+ private:
+  struct Node {
+    CUgraphNode handle = nullptr;
+    std::int64_t blocks = 0;
+    std::vector<std::uint64_t> arguments;
+  };
+
+  explicit Graph(const Context& context) : context_(context) {}
+
+  const Context& context_;
+  CUgraph graph_ = nullptr;
+  CUgraphExec executable_ = nullptr;
+  std::mutex mutex_;
+  std::vector<Node> nodes_;
+};
+
+}  // namespace kiln::cuda

@@ -1,0 +1,219 @@
+#include <algorithm>
+
+#include "backend/opencl/queue.hpp"
+
+namespace kiln::opencl {
+namespace {
+
+using runtime::Address;
+
+template <class T>
+T property(cl_device_id device, cl_device_info name) {
+  T value{};
+  check(api().clGetDeviceInfo(device, name, sizeof value, &value, nullptr), "querying a device");
+  return value;
+}
+
+/// Reads text through one of OpenCL's ask-the-size-first queries.
+template <class Query, class... Keys>
+std::string text_of(Query query, Keys... keys) {
+  std::size_t size = 0;
+  check(query(keys..., 0, nullptr, &size), "a query");
+  std::vector<char> text(size + 1);
+  check(query(keys..., size, text.data(), nullptr), "a query");
+  return text.data();
+}
+
+std::string text_property(cl_device_id device, cl_device_info name) {
+  return text_of(api().clGetDeviceInfo, device, name);
+}
+
+ir::Target target_of(cl_device_id device) {
+  const std::string extensions = text_property(device, CL_DEVICE_EXTENSIONS);
+  ir::Target target{
+      .language = ir::Language::opencl,
+      .compute_units = static_cast<int>(property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
+      .max_block_threads = static_cast<int>(std::min<std::size_t>(
+          property<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1024)),
+      .shared_memory_bytes = static_cast<int>(property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
+      .max_parameter_bytes = static_cast<int>(
+          std::min<std::size_t>(property<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), 4096)),
+      .has_f64 = extensions.find("cl_khr_fp64") != std::string::npos};
+  // OpenCL C 1.2 has no subgroups, but NVIDIA's takes PTX. Elsewhere each thread is its own.
+  if (extensions.find("cl_nv_device_attribute_query") != std::string::npos) {
+    target.subgroup_size = static_cast<int>(property<cl_uint>(device, CL_DEVICE_WARP_SIZE_NV));
+    target.compute_capability =
+        static_cast<int>(10 * property<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
+                         property<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
+  }
+  return target;
+}
+
+std::string driver_of(cl_device_id device) {
+  return fmt::format("{}, driver {}", text_property(device, CL_DEVICE_VERSION),
+                     text_property(device, CL_DRIVER_VERSION));
+}
+
+class OpenclDriver final : public runtime::Driver {
+ public:
+  explicit OpenclDriver(cl_device_id device) : device_(device), target_(target_of(device)) {
+    cl_int status = CL_SUCCESS;
+    context_ = api().clCreateContext(nullptr, 1, &device_, nullptr, nullptr, &status);
+    check(status, "opening the device");
+    allocation_queue_ = api().clCreateCommandQueue(context_, device_, 0, &status);
+    check(status, "creating a stream");
+    if ((property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
+         CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
+      options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+    }
+    identity_ =
+        fmt::format("{} {} {}", text_property(device, CL_DEVICE_NAME), driver_of(device), options_);
+  }
+
+  ir::Target target() const override { return target_; }
+
+  Address allocate(std::size_t bytes) override {
+    cl_int status = CL_SUCCESS;
+    Owned<cl_mem> buffer(api().clCreateBuffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status),
+                         api().clReleaseMemObject);
+    // Drivers allocate on first use, which would be too late for a plan to back out.
+    cl_mem handle = buffer.get();
+    if (status == CL_SUCCESS) {
+      status = api().clEnqueueMigrateMemObjects(allocation_queue_, 1, &handle,
+                                                CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr,
+                                                nullptr);
+    }
+    if (status == CL_SUCCESS) status = api().clFinish(allocation_queue_);
+    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_INVALID_BUFFER_SIZE ||
+        status == CL_OUT_OF_HOST_MEMORY || status == CL_OUT_OF_RESOURCES) {
+      return 0;
+    }
+    check(status, "allocating memory");
+    return addresses_.add(buffer.release());
+  }
+
+  void free(Address address) override {
+    check(api().clReleaseMemObject(addresses_.remove(address)), "freeing memory");
+  }
+  std::shared_ptr<runtime::Queue> create_queue() override {
+    return make_queue(context_, device_, addresses_);
+  }
+  std::string compiler_identity() const override { return identity_; }
+
+  std::string compile(const std::string& source) override {
+    const char* text = source.c_str();
+    cl_int status = CL_SUCCESS;
+    const Owned<cl_program> program(
+        api().clCreateProgramWithSource(context_, 1, &text, nullptr, &status),
+        api().clReleaseProgram);
+    build(program.get(), status);
+    std::size_t size = 0;
+    check(
+        api().clGetProgramInfo(program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+        "saving a kernel");
+    std::string binary(size, '\0');
+    char* destination = binary.data();
+    check(api().clGetProgramInfo(program.get(), CL_PROGRAM_BINARIES, sizeof destination,
+                                 &destination, nullptr),
+          "saving a kernel");
+    return binary;
+  }
+
+  std::unique_ptr<runtime::Module> load(const std::string& binary, const ir::Kernel& kernel,
+                                        const codegen::Source& /*source*/) override {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    const std::size_t size = binary.size();
+    cl_int status = CL_SUCCESS;
+    const Owned<cl_program> program(
+        api().clCreateProgramWithBinary(context_, 1, &device_, &size, &bytes, nullptr, &status),
+        api().clReleaseProgram);
+    build(program.get(), status);
+    auto module = std::make_unique<OpenclModule>();
+    module->kernel = api().clCreateKernel(program.get(), codegen::entry_point, &status);
+    check(status, "finding a kernel");
+    module->block_threads = kernel.block_threads;
+    module->parameters = kernel.parameters;
+    return module;
+  }
+
+ private:
+  void build(cl_program program, cl_int creation_status) const {
+    check(creation_status, "creating a program");
+    if (api().clBuildProgram(program, 1, &device_, options_.c_str(), nullptr, nullptr) !=
+        CL_SUCCESS) {
+      fail<DeviceError>(
+          "OpenCL could not compile a kernel:\n{}",
+          text_of(api().clGetProgramBuildInfo, program, device_, CL_PROGRAM_BUILD_LOG));
+    }
+  }
+
+  cl_device_id device_;
+  ir::Target target_;
+  cl_context context_ = nullptr;
+  cl_command_queue allocation_queue_ = nullptr;
+  std::string options_ = "-cl-std=CL1.2 -w";
+  std::string identity_;
+  AddressSpace addresses_;
+};
+
+class OpenclBackend final : public runtime::Backend {
+ public:
+  OpenclBackend() {
+    // With nothing to list, these return an error and leave the count at zero.
+    cl_uint count = 0;
+    api().clGetPlatformIDs(0, nullptr, &count);
+    std::vector<cl_platform_id> platforms(count);
+    if (count > 0)
+      check(api().clGetPlatformIDs(count, platforms.data(), nullptr), "listing platforms");
+    for (cl_platform_id platform : platforms) {
+      count = 0;
+      api().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+      if (count == 0) continue;
+      devices_.resize(devices_.size() + count);
+      check(api().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count,
+                                 &devices_[devices_.size() - count], nullptr),
+            "listing devices");
+    }
+    if (devices_.empty()) {
+      fail<DeviceError>(
+          "no OpenCL driver has a device; install your GPU's, or PoCL (Debian and Ubuntu: apt "
+          "install pocl-opencl-icd)");
+    }
+    std::ranges::stable_partition(devices_, is_gpu);
+  }
+
+  std::vector<DeviceInfo> devices() const override {
+    std::vector<DeviceInfo> all;
+    for (cl_device_id device : devices_) {
+      const ir::Target limits = target_of(device);
+      all.push_back({.name = text_property(device, CL_DEVICE_NAME),
+                     .driver = driver_of(device),
+                     .is_gpu = is_gpu(device),
+                     .memory_bytes = property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
+                     .compute_units = limits.compute_units,
+                     .subgroup_size = limits.subgroup_size,
+                     .max_block_threads = limits.max_block_threads,
+                     .shared_memory_bytes = static_cast<std::size_t>(limits.shared_memory_bytes),
+                     .has_f64 = limits.has_f64});
+    }
+    return all;
+  }
+
+  std::unique_ptr<runtime::Driver> open(int index) override {
+    return std::make_unique<OpenclDriver>(devices_[index]);
+  }
+
+ private:
+  static bool is_gpu(cl_device_id device) {
+    return (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+  }
+
+  std::vector<cl_device_id> devices_;
+};
+
+}  // namespace
+}  // namespace kiln::opencl
+
+std::unique_ptr<kiln::runtime::Backend> kiln::runtime::open_opencl_backend() {
+  return std::make_unique<opencl::OpenclBackend>();
+}

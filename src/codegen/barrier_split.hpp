@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "ir/kernel.hpp"
+
+namespace kiln::codegen {
+
+/// How one CPU thread runs a block of several subgroups. The kernel is cut at its barriers into
+/// segments, each run for all subgroups before the next; branches and loops that hold a barrier
+/// stay outside those loops.
+struct BarrierSplit {
+  /// The instruction is, or holds, a barrier.
+  std::vector<bool> synchronizes;
+  /// For a value or variable used outside its segment: its offset in each subgroup's spill frame.
+  std::vector<std::optional<std::size_t>> spill_offset;
+  std::size_t frame_bytes = 0;
+};
+
+BarrierSplit split_at_barriers(const ir::Kernel& kernel, int subgroup_size);
+
+}  // namespace kiln::codegen

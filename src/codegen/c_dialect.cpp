@@ -1,0 +1,91 @@
+#include "codegen/c_dialect.hpp"
+
+namespace kiln::codegen {
+namespace {
+
+constexpr const char* cuda =
+    R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+typedef float f32; typedef double f64;
+template <class T, int N> struct alignas(sizeof(T) * N) Vector { T v[N]; };
+template <class To, class From> __device__ To bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }
+#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+#define FUNCTION __device__ inline
+#define BUFFER_PARAMETER(T, name) T* name
+#define OPEN_BUFFER(T, name)
+#define GLOBAL
+#define LOCAL
+#define SHARED_MEMORY(bytes) __shared__ __align__(16) u8 shared_memory[bytes]
+#define VECTOR(T, n) Vector<T, n>
+#define COMPONENT(x, i) x.v[0x##i]
+#define BITCAST(T, x) bitcast<T>(x)
+#define BLOCK_INDEX ((i32)blockIdx.x)
+#define THREAD_INDEX threadIdx.x
+#define BARRIER() __syncthreads()
+FUNCTION f32 from_f16(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+FUNCTION u16 to_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+)";
+
+constexpr const char* opencl = R"(#pragma OPENCL FP_CONTRACT OFF
+#define i8 char
+#define i16 short
+#define i32 int
+#define i64 long
+#define u8 uchar
+#define u16 ushort
+#define u32 uint
+#define u64 ulong
+#define f32 float
+#define f64 double
+#define PASTE(a, b) a##b
+#define KERNEL(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define FUNCTION static inline
+#define BUFFER_PARAMETER(T, name) __global u8* name##_memory, u64 name##_offset
+#define OPEN_BUFFER(T, name) __global T* name = (__global T*)(name##_memory + name##_offset)
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED_MEMORY(bytes) __local u8 shared_memory[bytes] __attribute__((aligned(16)))
+#define VECTOR(T, n) PASTE(T, n)
+#define COMPONENT(x, i) x.s##i
+#define BITCAST(T, x) PASTE(as_, T)(x)
+#define BLOCK_INDEX ((i32)get_group_id(0))
+#define THREAD_INDEX ((u32)get_local_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+FUNCTION f32 from_f16(u16 x) { return vload_half(0, (const half*)&x); }
+FUNCTION u16 to_f16(f32 x) { u16 y; vstore_half_rte(x, 0, (half*)&y); return y; }
+)";
+
+constexpr const char* opencl_f64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
+
+// NVIDIA's OpenCL compiler takes inline PTX too.
+constexpr const char* ptx_shuffles =
+    R"(#define SHUFFLE(name, mode) FUNCTION u32 name(u32 x, i32 lane) { u32 y; \
+  asm volatile("shfl.sync." mode ".b32 %0, %1, %2, 31, -1;" : "=r"(y) : "r"(x), "r"(lane)); return y; }
+SHUFFLE(shuffle_lane, "idx")
+SHUFFLE(shuffle_xor, "bfly")
+)";
+
+constexpr const char* ptx_min_max =
+    R"(#define MIN_MAX(op) FUNCTION f32 op##_f32(f32 a, f32 b) { f32 y; \
+  asm(#op ".NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y; }
+MIN_MAX(min)
+MIN_MAX(max)
+)";
+
+// The next kernel of the stream may be set up while this one runs; it waits here before it reads.
+constexpr const char* dependent_launch =
+    "#define BEGIN() asm volatile(\"griddepcontrol.launch_dependents; griddepcontrol.wait;\" ::: "
+    "\"memory\")\n";
+
+}  // namespace
+
+std::string c_prelude(const ir::Target& target) {
+  const bool is_cuda = target.language == ir::Language::cuda;
+  std::string text = is_cuda ? cuda : opencl;
+  if (!is_cuda && target.has_f64) text += opencl_f64;
+  if (target.subgroup_size > 1) text += ptx_shuffles;
+  if (target.has_nan_min_max()) text += ptx_min_max;
+  return text + (target.has_dependent_launch() ? dependent_launch : "#define BEGIN()\n");
+}
+
+}  // namespace kiln::codegen

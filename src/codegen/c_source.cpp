@@ -1,0 +1,215 @@
+#include "codegen/c_dialect.hpp"
+#include "codegen/codegen.hpp"
+#include "core/bits.hpp"
+#include "core/fail.hpp"
+
+namespace kiln::codegen {
+namespace {
+
+using ir::Id;
+using ir::Instruction;
+using ir::Op;
+
+/// How a type is held in a register.
+DType held_as(DType type) { return is_half(type) ? DType::u16 : type; }
+/// How a type is held in memory or passed as an argument.
+DType stored_as(DType type) { return type == DType::boolean ? DType::u8 : held_as(type); }
+
+const char* infix(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::sub: return "-";
+    case Op::mul: return "*";
+    case Op::div: return "/";
+    case Op::rem: return "%";
+    case Op::bit_and: return "&";
+    case Op::bit_or: return "|";
+    case Op::bit_xor: return "^";
+    case Op::shl: return "<<";
+    case Op::shr: return ">>";
+    case Op::eq: return "==";
+    case Op::ne: return "!=";
+    case Op::lt: return "<";
+    case Op::le: return "<=";
+    default: return nullptr;
+  }
+}
+
+class CEmitter {
+ public:
+  CEmitter(const ir::Kernel& kernel, const ir::Target& target) : kernel_(kernel), target_(target) {}
+
+  std::string run() && {
+    out_ = c_prelude(target_);
+    std::string parameters;
+    std::string openings;
+    for (std::size_t i = 0; i < kernel_.parameters.size(); ++i) {
+      const auto [type, is_buffer] = kernel_.parameters[i];
+      if (i > 0) parameters += ",";
+      if (is_buffer) {
+        parameters += fmt::format("\n    BUFFER_PARAMETER({}, p{})", stored_as(type), i);
+        openings += fmt::format("  OPEN_BUFFER({}, p{});\n", stored_as(type), i);
+      } else {
+        parameters += fmt::format("\n    {} p{}", stored_as(type), i);
+      }
+    }
+    out_ += fmt::format("\nKERNEL({}) {}({}) {{\n{}", kernel_.block_threads, entry_point,
+                        parameters, openings);
+    if (kernel_.shared_bytes > 0)
+      out_ += fmt::format("  SHARED_MEMORY({});\n", kernel_.shared_bytes);
+    out_ += "  BEGIN();\n";
+    emit_region(kernel_.body);
+    return out_ + "}\n";
+  }
+
+ private:
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    out_.append(2 * depth_, ' ').append(fmt::format(format, std::forward<Args>(args)...)) += '\n';
+  }
+
+  std::string name(Id id) const {
+    const Instruction& value = kernel_[id];
+    const DType type = held_as(value.type);
+    switch (value.op) {
+      case Op::constant:
+        if (is_floating(type))
+          return fmt::format("BITCAST({}, ({}){:#x}UL)", type, bits_type(type), value.immediate);
+        return fmt::format("(({}){}UL)", type, value.immediate);
+      case Op::parameter:
+      case Op::buffer: return fmt::format("p{}", value.immediate);
+      case Op::shared:
+        return fmt::format("((LOCAL {}*)(shared_memory + {}))", stored_as(type), value.immediate);
+      case Op::block_index: return "BLOCK_INDEX";
+      case Op::thread_index: return "((i32)THREAD_INDEX)";
+      case Op::subgroup_index:
+        return fmt::format("((i32)(THREAD_INDEX / {}))", target_.subgroup_size);
+      case Op::lane_index: return fmt::format("((i32)(THREAD_INDEX % {}))", target_.subgroup_size);
+      default: return fmt::format("v{}", id);
+    }
+  }
+
+  std::string call(std::string_view function, const Instruction& instruction) const {
+    std::string text = std::string(function) + "(";
+    const char* separator = "";
+    for (const Id operand : instruction.operands)
+      text += std::exchange(separator, ", ") + name(operand);
+    return text + ")";
+  }
+
+  std::string min_or_max(const Instruction& instruction) const {
+    const bool is_min = instruction.op == Op::min;
+    if (instruction.type == DType::f32 && target_.has_nan_min_max())
+      return call(is_min ? "min_f32" : "max_f32", instruction);
+    const std::string a = name(instruction.operands[0]);
+    const std::string b = name(instruction.operands[1]);
+    const std::string nan = is_floating(instruction.type) ? fmt::format(" || {0} != {0}", a) : "";
+    return fmt::format("{0} {1} {2}{3} ? {0} : {2}", a, is_min ? "<" : ">", b, nan);
+  }
+
+  std::string expression(const Instruction& instruction) const {
+    const DType type = held_as(instruction.type);
+    const auto operand = [&](int position) { return name(instruction.operands[position]); };
+    switch (instruction.op) {
+      case Op::neg: return "-" + operand(0);
+      case Op::abs: return call("fabs", instruction);
+      case Op::bit_not: return (type == DType::boolean ? "!" : "~") + operand(0);
+      case Op::min:
+      case Op::max: return min_or_max(instruction);
+      case Op::select: return fmt::format("{} ? {} : {}", operand(0), operand(1), operand(2));
+      case Op::cast:
+        if (instruction.type == DType::f16) return call("to_f16", instruction);
+        if (kernel_[instruction.operands[0]].type == DType::f16)
+          return call("from_f16", instruction);
+        return fmt::format("({}){}", type, operand(0));
+      case Op::bitcast: return fmt::format("BITCAST({}, {})", type, operand(0));
+      case Op::extract:
+        return fmt::format("COMPONENT({}, {:x})", operand(0), instruction.immediate);
+      case Op::read:
+      case Op::variable: return operand(0);
+      case Op::shuffle:
+        return fmt::format("BITCAST({}, shuffle_lane(BITCAST(u32, {}), {}))", type, operand(0),
+                           operand(1));
+      case Op::shuffle_xor:
+        return fmt::format("BITCAST({}, shuffle_xor(BITCAST(u32, {}), {}))", type, operand(0),
+                           instruction.immediate);
+      default: break;
+    }
+    if (instruction.op == Op::rem && is_floating(type)) return call("fmod", instruction);
+    const char* symbol = infix(instruction.op);
+    if (symbol == nullptr) return call(ir::info(instruction.op).name, instruction);
+    // C would multiply two u16 as int, which can overflow.
+    return fmt::format("{}{} {} {}", type == DType::u16 ? "(u32)" : "", operand(0), symbol,
+                       operand(1));
+  }
+
+  void emit_access(Id id) {
+    const Instruction& access = kernel_[id];
+    const std::vector<Id>& operands = access.operands;
+    const std::string guard = kernel_.integer_constant(operands[2]) == 1
+                                  ? ""
+                                  : fmt::format("if ({}) ", name(operands[2]));
+    std::string type = fmt::format("{}", held_as(access.type));
+    std::string place = fmt::format("{}[{}]", name(operands[0]), name(operands[1]));
+    if (access.width > 1) {
+      type = fmt::format("VECTOR({}, {})", stored_as(access.type), access.width);
+      place = fmt::format("*({} {}*)&{}",
+                          kernel_[operands[0]].op == Op::shared ? "LOCAL" : "GLOBAL", type, place);
+    }
+    if (access.op == Op::load) {
+      std::string zeros = "0";
+      for (int i = 1; i < access.width; ++i) zeros += ", 0";
+      if (guard.empty()) return line("{} v{} = {};", type, id, place);
+      return line("{0} v{1} = {{{2}}}; {3}v{1} = {4};", type, id, zeros, guard, place);
+    }
+    if (access.width == 1) return line("{}{} = {};", guard, place, name(operands[3]));
+    std::string components = name(operands[3]);
+    for (int i = 1; i < access.width; ++i) components += ", " + name(operands[3 + i]);
+    line("{0}{{ {1} v{2} = {{{3}}}; {4} = v{2}; }}", guard, type, id, components, place);
+  }
+
+  void emit_region(const ir::Region& region) {
+    ++depth_;
+    for (const Id id : region) {
+      const Instruction& instruction = kernel_[id];
+      const auto operand = [&](int position) { return name(instruction.operands[position]); };
+      switch (instruction.op) {
+        case Op::load:
+        case Op::store: emit_access(id); break;
+        case Op::prefetch: break;
+        case Op::write: line("{} = {};", operand(0), operand(1)); break;
+        case Op::barrier: line("BARRIER();"); break;
+        case Op::branch:
+          line("if ({}) {{", operand(0));
+          emit_region(instruction.body);
+          if (!instruction.otherwise.empty()) line("}} else {{");
+          emit_region(instruction.otherwise);
+          line("}}");
+          break;
+        case Op::loop:
+          // Kernels unroll while they are traced; more would only cost registers and compile time.
+          line("#pragma unroll 1");
+          line("for ({0} v{1} = {2}; v{1} < {3}; v{1} += {4}) {{", instruction.type, id, operand(0),
+               operand(1), operand(2));
+          emit_region(instruction.body);
+          line("}}");
+          break;
+        default: line("{} v{} = {};", held_as(instruction.type), id, expression(instruction));
+      }
+    }
+    --depth_;
+  }
+
+  const ir::Kernel& kernel_;
+  const ir::Target& target_;
+  std::string out_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+Source generate_c(const ir::Kernel& kernel, const ir::Target& target) {
+  return {CEmitter(kernel, target).run()};
+}
+
+}  // namespace kiln::codegen

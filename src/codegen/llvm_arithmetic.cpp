@@ -1,0 +1,154 @@
+#include "codegen/llvm_writer.hpp"
+
+namespace kiln::codegen {
+namespace {
+
+using ir::Op;
+
+Reg call(LlvmWriter& writer, const std::string& function, const std::vector<Reg>& operands) {
+  std::vector<std::pair<std::string, std::string>> arguments;
+  arguments.reserve(operands.size());
+  for (const Reg& operand : operands) arguments.emplace_back(operand.type(), operand.name);
+  return {writer.call(operands[0].type(), function, arguments), operands[0].element,
+          operands[0].count};
+}
+
+Reg intrinsic(LlvmWriter& writer, std::string_view name, const std::vector<Reg>& operands) {
+  return call(writer, fmt::format("llvm.{}.{}", name, operands[0].suffix()), operands);
+}
+
+/// Calls glibc's libmvec. A scalar goes through it too, so that it gives the same bits as a lane.
+Reg library_call(LlvmWriter& writer, std::string_view name, const std::vector<Reg>& operands) {
+  const int lanes = writer.lanes();
+  const bool is_f32 = operands[0].element == DType::f32;
+  const int per_call = is_f32 ? lanes : lanes / 2;
+  const char instruction_set = lanes == 16 ? 'e' : (lanes == 8 ? 'd' : 'b');
+  const std::string function =
+      fmt::format("_ZGV{}N{}{}_{}{}", instruction_set, per_call, std::string(operands.size(), 'v'),
+                  name, is_f32 ? "f" : "");
+  std::vector<Reg> parts;
+  for (int first = 0; first < lanes; first += per_call) {
+    std::vector<Reg> arguments;
+    for (const Reg& operand : operands) {
+      const Reg wide = writer.widen(operand);
+      arguments.push_back(writer.shuffle(wide, wide, per_call, [&](int i) { return first + i; }));
+    }
+    parts.push_back(call(writer, function, arguments));
+  }
+  const Reg result = writer.shuffle(parts.front(), parts.back(), lanes, [](int i) { return i; });
+  return operands[0].count == 1 ? writer.extract(result, LlvmWriter::constant(DType::i32, 0))
+                                : result;
+}
+
+Reg cast(LlvmWriter& writer, const Reg& value, DType to) {
+  const DType from = value.element;
+  const std::string half = value.count == 1 ? "half" : fmt::format("<{} x half>", value.count);
+  Reg result{"", to, value.count};
+  if (from == DType::f16) {
+    result.name =
+        writer.assign("fpext {} {} to {}", half,
+                      writer.assign("bitcast {} to {}", value.typed(), half), result.type());
+  } else if (to == DType::f16) {
+    result.name =
+        writer.assign("bitcast {} {} to {}", half,
+                      writer.assign("fptrunc {} to {}", value.typed(), half), result.type());
+  } else if (is_floating(from) && is_floating(to)) {
+    result = writer.convert(to == DType::f64 ? "fpext" : "fptrunc", value, to);
+  } else if (is_floating(from)) {
+    // A float that does not fit gives poison, which must not spread.
+    result.name = writer.assign(
+        "freeze {}",
+        writer.convert(is_signed_integer(to) ? "fptosi" : "fptoui", value, to).typed());
+  } else if (is_floating(to)) {
+    result = writer.convert(is_signed_integer(from) ? "sitofp" : "uitofp", value, to);
+  } else {
+    result = writer.convert(
+        size_of(to) < size_of(from) ? "trunc" : (is_signed_integer(from) ? "sext" : "zext"), value,
+        to);
+  }
+  return result;
+}
+
+/// x86 traps on a zero divisor and on an overflowing quotient, even in a lane that is masked off.
+Reg integer_division(LlvmWriter& writer, Op op, const Reg& a, const Reg& b) {
+  const DType type = a.element;
+  const auto equals = [&](const Reg& value, std::uint64_t bits) {
+    return writer.compare("icmp eq", value, LlvmWriter::constant(type, bits));
+  };
+  Reg traps = equals(b, 0);
+  if (is_signed_integer(type)) {
+    const Reg is_lowest = equals(a, std::uint64_t{1} << (8 * size_of(type) - 1));
+    traps = writer.binary("or", traps, writer.both(is_lowest, equals(b, ~std::uint64_t{0})));
+  }
+  return writer.binary(fmt::format("{}{}", is_signed_integer(type) ? 's' : 'u', ir::info(op).name),
+                       a, writer.select(traps, LlvmWriter::constant(type, 1), b));
+}
+
+Reg real_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands) {
+  const std::string name(ir::info(op).name);
+  const Reg& a = operands.front();
+  const Reg& b = operands.back();
+  if (ir::info(op).domain == ir::Domain::transcendental)
+    return library_call(writer, name, operands);
+  switch (op) {
+    case Op::neg: return {writer.assign("fneg {}", a.typed()), a.element, a.count};
+    case Op::abs: return intrinsic(writer, "fabs", operands);
+    case Op::add:
+    case Op::sub:
+    case Op::mul:
+    case Op::div:
+    case Op::rem: return writer.binary("f" + name, a, b);
+    case Op::min:
+    case Op::max: {
+      // The inner select is x86's own instruction, which gives `b` if either is NaN.
+      const Reg ordered =
+          writer.select(writer.compare(op == Op::min ? "fcmp olt" : "fcmp ogt", a, b), a, b);
+      return writer.select(writer.compare("fcmp uno", a, a), a, ordered);
+    }
+    case Op::ne: return writer.compare("fcmp une", a, b);
+    case Op::eq:
+    case Op::lt:
+    case Op::le: return writer.compare("fcmp o" + name, a, b);
+    default: return intrinsic(writer, name, operands);
+  }
+}
+
+Reg integer_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands) {
+  const std::string name(ir::info(op).name);
+  const Reg& a = operands.front();
+  const Reg& b = operands.back();
+  const std::string sign = is_signed_integer(a.element) ? "s" : "u";
+  switch (op) {
+    case Op::neg: return writer.binary("sub", LlvmWriter::constant(a.element, 0), a);
+    case Op::bit_not:
+      return writer.binary("xor", a, LlvmWriter::constant(a.element, ~std::uint64_t{0}));
+    case Op::div:
+    case Op::rem: return integer_division(writer, op, a, b);
+    case Op::min:
+    case Op::max: return intrinsic(writer, sign + name, operands);
+    case Op::bit_and: return writer.binary("and", a, b);
+    case Op::bit_or: return writer.binary("or", a, b);
+    case Op::bit_xor: return writer.binary("xor", a, b);
+    case Op::shr: return writer.binary(sign == "s" ? "ashr" : "lshr", a, b);
+    case Op::eq:
+    case Op::ne: return writer.compare("icmp " + name, a, b);
+    case Op::lt:
+    case Op::le: return writer.compare("icmp " + sign + name, a, b);
+    default: return writer.binary(name, a, b);
+  }
+}
+
+}  // namespace
+
+Reg emit_arithmetic(LlvmWriter& writer, Op op, DType type, const std::vector<Reg>& operands) {
+  switch (op) {
+    case Op::select: return writer.select(operands[0], operands[1], operands[2]);
+    case Op::cast: return cast(writer, operands[0], type);
+    case Op::bitcast: return writer.convert("bitcast", operands[0], type);
+    default:
+      return is_floating(operands[0].element) ? real_arithmetic(writer, op, operands)
+                                              : integer_arithmetic(writer, op, operands);
+  }
+}
+
+}  // namespace kiln::codegen

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "core/fail.hpp"
+
+namespace kiln {
+
+/// The `KILN_*` environment variables, read once.
+struct Settings {
+  std::string device;
+  std::string cache_dir;  ///< Empty: no disk cache.
+  std::string dump_dir;   ///< Empty: no dumps.
+  int threads = 0;        ///< Zero: one for each CPU that the process may use.
+  bool log = false;
+};
+
+const Settings& settings();
+
+template <class... Args>
+void log_message(fmt::format_string<Args...> message, Args&&... args) {
+  if (settings().log)
+    fmt::print(stderr, "kiln: {}\n", fmt::format(message, std::forward<Args>(args)...));
+}
+
+}  // namespace kiln

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "graph/signature.hpp"
+#include "kernels/stage.hpp"
+#include "runtime/backend.hpp"
+
+namespace kiln::graph {
+
+/// How to run a signature, for every set of sizes that `sizes` accepts. Buffers are numbered like
+/// the entries, with the schedules' own after them. A slot is a place in the size program's output.
+struct Plan {
+  struct Kernel {
+    std::vector<kernels::Binding> bindings;
+    int blocks_slot;
+    int work_slot;
+  };
+
+  struct Output {
+    int entry;
+    int bytes_slot;
+    /// The dying input whose memory it takes over, or -1.
+    int replaces = -1;
+  };
+
+  struct Scratch {
+    kernels::BufferId buffer;
+    int offset_slot;
+  };
+
+  std::vector<Entry> entries;
+  kernels::SizeProgram sizes;
+  std::vector<Kernel> kernels;
+  std::vector<Output> outputs;
+  /// Carved from one allocation that belongs to one run.
+  std::vector<Scratch> scratch;
+  int scratch_bytes_slot = 0;
+  int buffer_count = 0;
+  /// The entry of each index check.
+  std::vector<int> checks;
+
+  /// For each kernel, once compiled.
+  std::vector<const runtime::Module*> modules;
+  mutable std::once_flag recorded;
+  mutable std::unique_ptr<runtime::Recording> recording;
+};
+
+/// Fills in `plan` up to its modules, and returns the kernels to compile. Needs no device.
+std::vector<ir::Kernel> make_plan(const Signature& signature, const ir::Target& target, Plan& plan);
+
+}  // namespace kiln::graph

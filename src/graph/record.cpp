@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <mutex>
+
+#include "graph/device_graph.hpp"
+
+namespace kiln::graph {
+namespace {
+
+// The bounds on work that is recorded and never read.
+constexpr int most_depth = 1024;
+constexpr int most_pending_nodes = 16384;
+constexpr std::size_t most_pinned_bytes = std::size_t{1} << 30;
+
+void describe(Use& use, const View& view, const Shape& domain) {
+  const int missing = domain.rank() - view.shape.rank();
+  bool is_dense = view.offset == 0;
+  std::int64_t count = 1;
+  for (int axis = domain.rank() - 1; axis >= 0; --axis) {
+    const bool moves = axis >= missing && view.shape.begin()[axis - missing] != 1;
+    const std::int64_t size = domain.begin()[axis];
+    use.strides[axis] = moves ? view.strides[axis - missing] : 0;
+    is_dense = is_dense && (size == 1 || use.strides[axis] == count);
+    count *= size;
+  }
+  use.offset = view.offset;
+  use.is_dense = is_dense && count == use.source->count && use.user->operation.kind != Kind::matmul;
+}
+
+/// A deep chain is cut on its own, which leaves the plans of a loop that it hangs off as they are.
+void keep_within_bounds(DeviceGraph& graph, std::span<const Input> inputs,
+                        std::unique_lock<SpinLock>& lock) {
+  if (graph.pending_count >= most_pending_nodes ||
+      graph.pinned_bytes > std::min(most_pinned_bytes, graph.device.info.memory_bytes / 8)) {
+    lock.unlock();
+    evaluate_everything(graph);
+    lock.lock();
+  }
+  for (const Input& input : inputs) {
+    Node* source = input.view != nullptr ? input.view->node.get() : nullptr;
+    if (source == nullptr || source->depth < most_depth) continue;
+    lock.unlock();
+    evaluate({&source, 1});
+    lock.lock();
+  }
+}
+
+}  // namespace
+
+Handle record(Device device, const Operation& operation, const Shape& domain, std::int64_t count,
+              std::span<const Input> inputs) {
+  DeviceGraph& graph = DeviceGraph::of(device);
+  std::unique_lock lock(graph.lock);
+  keep_within_bounds(graph, inputs, lock);
+  Node* node = graph.create(operation, count);
+  node->handles.store(1, std::memory_order_relaxed);
+  node->domain = domain;
+  node->thread = this_thread();
+  for (const Input& input : inputs) {
+    Node* source = input.view != nullptr ? input.view->node.get()
+                                         : graph.create({Kind::scalar, input.type}, 1);
+    Use& use = node->input_slots[node->input_count++];
+    use.source = source;
+    use.user = node;
+    use.next = std::exchange(source->uses, &use);
+    use.link = &source->uses;
+    if (use.next != nullptr) use.next->link = &use.next;
+    ++source->use_count;
+    node->depth = std::max(node->depth, source->depth + 1);
+    if (input.view != nullptr) {
+      describe(use, *input.view, domain);
+    } else {
+      source->scalar_bits = input.bits;
+      use.is_dense = true;
+    }
+  }
+  return Handle(node);
+}
+
+Handle upload(Device device, DType type, std::int64_t count, const void* values) {
+  DeviceGraph& graph = DeviceGraph::of(device);
+  runtime::DeviceContext& context = graph.device;
+  runtime::Allocation memory;
+  if (const std::size_t bytes = static_cast<std::size_t>(count) * size_of(type); bytes > 0) {
+    memory = context.pool.allocate(bytes, context.queue);
+    context.queue->upload(values, memory.block()->address, bytes);
+  }
+  const std::lock_guard lock(graph.lock);
+  Node* node = graph.create({Kind::stored, type}, count);
+  node->handles.store(1, std::memory_order_relaxed);
+  node->memory = std::move(memory);
+  return Handle(node);
+}
+
+}  // namespace kiln::graph

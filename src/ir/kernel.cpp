@@ -1,0 +1,29 @@
+#include "ir/kernel.hpp"
+
+#include <array>
+
+#include "core/bits.hpp"
+
+namespace kiln::ir {
+
+const OpInfo& info(Op op) {
+  static constexpr std::array table{
+#define KILN_DESCRIBE(name, op_class, domain) OpInfo{#name, OpClass::op_class, Domain::domain},
+      KILN_IR_OPS(KILN_DESCRIBE)
+#undef KILN_DESCRIBE
+  };
+  return table[static_cast<std::size_t>(op)];
+}
+
+Id Kernel::add(Instruction instruction) {
+  instructions.push_back(std::move(instruction));
+  return static_cast<Id>(instructions.size()) - 1;
+}
+
+std::optional<std::int64_t> Kernel::integer_constant(Id id) const {
+  const Instruction& instruction = instructions[id];
+  if (instruction.op != Op::constant || is_floating(instruction.type)) return std::nullopt;
+  return extend_bits(instruction.immediate, instruction.type);
+}
+
+}  // namespace kiln::ir

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/ops.hpp"
+#include "kiln/core/dtype.hpp"
+
+namespace kiln::ir {
+
+/// The position of an instruction in `Kernel::instructions`, and the name of its result.
+using Id = std::int32_t;
+
+/// Instructions that run in order. Their results are visible to the end of the region.
+using Region = std::vector<Id>;
+
+struct Instruction {
+  Op op = Op::constant;
+  DType type = DType::boolean;
+  std::vector<Id> operands;
+  std::uint64_t immediate = 0;
+  /// Adjacent elements that a load or store moves at once. The address must be aligned to them all.
+  int width = 1;
+  Region body;       ///< Of a loop or a branch.
+  Region otherwise;  ///< Of a branch.
+};
+
+/// Each is passed as one 64-bit word: an address, or the bits of a value.
+struct Parameter {
+  DType type;
+  bool is_buffer;
+};
+
+/// What each thread of a one-dimensional grid of blocks runs. Leaves belong to no region, and are
+/// visible everywhere.
+struct Kernel {
+  std::string name;  ///< For people: it reaches neither the generated source nor a cache key.
+  int block_threads = 1;
+  int shared_bytes = 0;
+  std::vector<Parameter> parameters;
+  std::vector<Instruction> instructions;
+  Region body;
+
+  const Instruction& operator[](Id id) const { return instructions[id]; }
+  Id add(Instruction instruction);
+
+  /// The value of an integer or bool constant.
+  std::optional<std::int64_t> integer_constant(Id id) const;
+};
+
+/// Throws `InternalError`, naming the instruction, unless types, scopes and operands are all sound.
+void verify(const Kernel& kernel);
+
+std::string print(const Kernel& kernel);
+
+}  // namespace kiln::ir

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// name, class, and the types that it takes.
+//
+// Signed overflow is undefined, as in CUDA and OpenCL C; unsigned arithmetic wraps. Integer
+// division by zero gives an unspecified value. `min` and `max` propagate NaN, and `rem` has the
+// sign of its first operand. Nothing is contracted or reassociated. f16 and bf16 are only moved and
+// cast.
+#define KILN_IR_OPS(X)                                                                           \
+  X(constant, leaf, any)  /* immediate: the bits */                                              \
+  X(parameter, leaf, any) /* immediate: its position */                                          \
+  X(buffer, leaf, any)    /* an array; immediate: its position among the parameters */           \
+  X(shared, leaf, any)    /* an array; immediate: its byte offset in shared memory */            \
+  X(block_index, leaf, integer)                                                                  \
+  X(thread_index, leaf, integer)                                                                 \
+  X(subgroup_index, leaf, integer)                                                               \
+  X(lane_index, leaf, integer)                                                                   \
+  X(neg, unary, number)                                                                          \
+  X(abs, unary, real)                                                                            \
+  X(bit_not, unary, bits)                                                                        \
+  X(sqrt, unary, real)                                                                           \
+  X(floor, unary, real)                                                                          \
+  X(ceil, unary, real)                                                                           \
+  X(trunc, unary, real)                                                                          \
+  X(rint, unary, real)                                                                           \
+  X(exp, unary, transcendental)                                                                  \
+  X(expm1, unary, transcendental)                                                                \
+  X(log, unary, transcendental)                                                                  \
+  X(log1p, unary, transcendental)                                                                \
+  X(sin, unary, transcendental)                                                                  \
+  X(cos, unary, transcendental)                                                                  \
+  X(tanh, unary, transcendental)                                                                 \
+  X(erf, unary, transcendental)                                                                  \
+  X(erfc, unary, transcendental)                                                                 \
+  X(pow, binary, transcendental)                                                                 \
+  X(add, binary, number)                                                                         \
+  X(sub, binary, number)                                                                         \
+  X(mul, binary, number)                                                                         \
+  X(div, binary, number)                                                                         \
+  X(rem, binary, number)                                                                         \
+  X(min, binary, number)                                                                         \
+  X(max, binary, number)                                                                         \
+  X(bit_and, binary, bits)                                                                       \
+  X(bit_or, binary, bits)                                                                        \
+  X(bit_xor, binary, bits)                                                                       \
+  X(shl, binary, integer)                                                                        \
+  X(shr, binary, integer)                                                                        \
+  X(fma, ternary, real)                                                                          \
+  X(eq, comparison, number)                                                                      \
+  X(ne, comparison, number)                                                                      \
+  X(lt, comparison, number)                                                                      \
+  X(le, comparison, number)                                                                      \
+  X(select, pure, any) /* condition, a, b */                                                     \
+  X(cast, pure, any)   /* f16 to and from f32 only; no bf16, and not to bool */                  \
+  X(bitcast, pure, any)                                                                          \
+  X(extract, pure, any)      /* a vector load; immediate: the component */                       \
+  X(load, reads, any)        /* array, index, mask; zero where the mask is false */              \
+  X(read, reads, any)        /* variable */                                                      \
+  X(shuffle, reads, any)     /* a 32-bit value, the lane to take it from */                      \
+  X(shuffle_xor, reads, any) /* a 32-bit value; immediate: the bits of the lane to flip */       \
+  X(variable, reads, any)    /* its first value */                                               \
+  X(write, effect, any)      /* variable, value */                                               \
+  X(store, effect, any)      /* array, index, mask, components; immediate: 1 to bypass caches */ \
+  X(prefetch, effect, any)   /* array, index: a hint, which may be out of range */               \
+  X(barrier, effect, any)    /* every thread of the block must reach it */                       \
+  X(branch, effect, any)     /* condition */                                                     \
+  X(loop, effect, integer)   /* begin, end, a positive step; its value is the index */
+
+namespace kiln::ir {
+
+enum class Op : std::uint8_t {
+#define KILN_ENUMERATE(name, op_class, domain) name,
+  KILN_IR_OPS(KILN_ENUMERATE)
+#undef KILN_ENUMERATE
+};
+
+/// From `leaf` to `pure`, the result depends on the operands alone.
+enum class OpClass : std::uint8_t { leaf, unary, binary, ternary, comparison, pure, reads, effect };
+
+/// `transcendental` is `real`, computed by the device's maths library.
+enum class Domain : std::uint8_t { any, number, real, transcendental, integer, bits };
+
+struct OpInfo {
+  std::string_view name;
+  OpClass op_class;
+  Domain domain;
+};
+
+const OpInfo& info(Op op);
+
+inline bool is_leaf(Op op) { return info(op).op_class == OpClass::leaf; }
+inline bool is_pure(Op op) { return info(op).op_class <= OpClass::pure; }
+inline bool is_effect(Op op) { return info(op).op_class == OpClass::effect; }
+
+}  // namespace kiln::ir

@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <bit>
+
+#include "core/fail.hpp"
+#include "ir/kernel.hpp"
+
+namespace kiln::ir {
+namespace {
+
+bool is_in(Domain domain, DType type) {
+  const bool real = type == DType::f32 || type == DType::f64;
+  switch (domain) {
+    case Domain::any: return true;
+    case Domain::number: return real || is_integer(type);
+    case Domain::integer: return is_integer(type);
+    case Domain::bits: return !is_floating(type);
+    default: return real;
+  }
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Kernel& kernel) : kernel_(kernel), visible_(kernel.instructions.size()) {}
+
+  void check_region(const Region& region) {
+    for (const Id id : region) {
+      current_ = id;
+      check_operands_exist();
+      check_signature(kernel_[id]);
+      visible_[id] = kernel_[id].op == Op::loop;
+      check_region(kernel_[id].body);
+      check_region(kernel_[id].otherwise);
+      visible_[id] = !is_effect(kernel_[id].op);
+    }
+    for (const Id id : region) visible_[id] = false;
+  }
+
+ private:
+  void require(bool condition, std::string_view problem) const {
+    expect(condition, "kernel {}: %{} ({}): {}", kernel_.name, current_,
+           info(kernel_[current_].op).name, problem);
+  }
+
+  void check_operands_exist() const {
+    for (const Id id : kernel_[current_].operands) {
+      require(id >= 0 && id < std::ssize(kernel_.instructions), "an operand does not exist");
+      const Instruction& value = kernel_[id];
+      require(is_leaf(value.op) || visible_[id], "an operand is used outside its scope");
+      if (value.op == Op::shared) {
+        require(std::cmp_less(value.immediate, kernel_.shared_bytes), "shared memory is too small");
+      } else if (value.op == Op::parameter || value.op == Op::buffer) {
+        require(value.immediate < kernel_.parameters.size(), "a parameter does not exist");
+        const Parameter& declared = kernel_.parameters[value.immediate];
+        require(declared.type == value.type && declared.is_buffer == (value.op == Op::buffer),
+                "a parameter differs from its declaration");
+      }
+    }
+  }
+
+  const Instruction& operand(std::size_t position) const {
+    const std::vector<Id>& operands = kernel_[current_].operands;
+    require(position < operands.size(), "too few operands");
+    return kernel_[operands[position]];
+  }
+
+  /// The type of an operand that must be a plain value.
+  DType value_type(std::size_t position) const {
+    const Instruction& value = operand(position);
+    require(value.op != Op::buffer && value.op != Op::shared && value.op != Op::variable &&
+                value.width == 1,
+            "an array, variable or vector is used as a value");
+    return value.type;
+  }
+
+  /// The operands from `first` on are exactly `count` values of `type`.
+  void require_values(std::size_t first, std::size_t count, DType type) const {
+    require(kernel_[current_].operands.size() == first + count, "wrong number of operands");
+    for (std::size_t i = first; i < first + count; ++i) {
+      require(value_type(i) == type, "operand types differ");
+    }
+  }
+
+  void check_access(const Instruction& access) const {
+    require(operand(0).op == Op::buffer || operand(0).op == Op::shared, "not an array");
+    require(operand(0).type == access.type, "the array has another type");
+    require(value_type(1) == DType::i32 || value_type(1) == DType::i64,
+            "the index must be i32 or i64");
+    if (access.op == Op::prefetch) return;
+    require(value_type(2) == DType::boolean, "the mask must be bool");
+    require(std::has_single_bit(static_cast<unsigned>(access.width)) &&
+                access.width * size_of(access.type) <= 16,
+            "a vector has a power of two of elements, in at most 16 bytes");
+    require_values(3, access.op == Op::store ? access.width : 0, access.type);
+  }
+
+  void check_cast(DType from, DType to) const {
+    const bool has_half = is_half(from) || is_half(to);
+    require(to != DType::boolean && (!has_half || (std::min(from, to) == DType::f16 &&
+                                                   std::max(from, to) == DType::f32)),
+            "no such cast");
+  }
+
+  void check_signature(const Instruction& instruction) const {
+    const OpInfo& op = info(instruction.op);
+    const DType type = instruction.type;
+    require(op.op_class != OpClass::leaf, "a leaf is in a region");
+    require(is_in(op.domain, op.op_class == OpClass::comparison ? value_type(0) : type),
+            "wrong type for the operation");
+    switch (op.op_class) {
+      case OpClass::unary: return require_values(0, 1, type);
+      case OpClass::binary: return require_values(0, 2, type);
+      case OpClass::ternary: return require_values(0, 3, type);
+      case OpClass::comparison:
+        require(type == DType::boolean, "a comparison gives bool");
+        return require_values(0, 2, value_type(0));
+      default: break;
+    }
+    switch (instruction.op) {
+      case Op::select:
+        require(value_type(0) == DType::boolean, "the condition must be bool");
+        return require_values(1, 2, type);
+      case Op::cast: return check_cast(value_type(0), type);
+      case Op::bitcast:
+        return require(size_of(value_type(0)) == size_of(type) && type != DType::boolean &&
+                           value_type(0) != DType::boolean,
+                       "sizes differ");
+      case Op::extract:
+        return require(operand(0).op == Op::load && operand(0).width > 1 &&
+                           operand(0).type == type &&
+                           std::cmp_less(instruction.immediate, operand(0).width),
+                       "no such component");
+      case Op::load:
+      case Op::store:
+      case Op::prefetch: return check_access(instruction);
+      case Op::read:
+      case Op::write:
+        require(operand(0).op == Op::variable && operand(0).type == type,
+                "not a variable of this type");
+        return require_values(1, instruction.op == Op::write ? 1 : 0, type);
+      case Op::shuffle:
+      case Op::shuffle_xor:
+        require(value_type(0) == type && size_of(type) == 4, "only 32-bit values are shuffled");
+        return require_values(1, instruction.op == Op::shuffle ? 1 : 0, DType::i32);
+      case Op::variable: return require_values(0, 1, type);
+      case Op::branch: return require_values(0, 1, DType::boolean);
+      case Op::loop: return require_values(0, 3, type);
+      default: return require_values(0, 0, type);
+    }
+  }
+
+  const Kernel& kernel_;
+  std::vector<bool> visible_;
+  Id current_ = 0;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel) { Verifier(kernel).check_region(kernel.body); }
+
+}  // namespace kiln::ir

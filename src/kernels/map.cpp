@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "core/bits.hpp"
+#include "kernels/schedules.hpp"
+#include "kernels/space.hpp"
+
+namespace kiln::kernels {
+namespace {
+
+using lang::Value;
+
+void compute_and_store(const Frame& frame, std::vector<Point> tile) {
+  std::vector<Evaluator> points;
+  points.reserve(tile.size());
+  for (Point& point : tile) points.emplace_back(frame, std::move(point));
+  store_all(points, frame.fusion.stores);
+}
+
+Stage cpu_map(const Fusion& fusion, const Space& space) {
+  const int block_chunks = 4096 / space.lanes;
+  const Size chunks = space.chunks(fusion);
+  const int unroll = fusion.terms.size() <= 24 ? 2 : 1;
+  return {"map", fusion, space.lanes, ceil_div(chunks, block_chunks),
+          [=](const Frame& frame, const Value& block) {
+            const Value begin = block * block_chunks;
+            space.sweep(
+                frame, frame.origin(), begin, lang::min(begin + block_chunks, frame.size(chunks)),
+                1, unroll,
+                [&](std::vector<Point> tile) { compute_and_store(frame, std::move(tile)); });
+          }};
+}
+
+Stage gpu_map(const Fusion& fusion, const Space& space) {
+  // Enough loads in flight to cover the latency of memory, but no more than registers hold.
+  const auto streams = std::ranges::count_if(fusion.terms, [&](const Term& term) {
+    return term.reads_buffer() && !repeats_elements(term.layout, fusion.shape);
+  });
+  const int elements = streams <= 1 ? 8 : 4;
+  const int unroll = product(fusion.shape) < large_domain ? 1 : std::max(elements / space.width, 1);
+  const Size chunks = space.chunks(fusion);
+  const int block_chunks = gpu_block_threads * unroll;
+  return {"map", fusion, gpu_block_threads, ceil_div(chunks, block_chunks),
+          [=](const Frame& frame, const Value& block) {
+            const Value begin = block * block_chunks + lang::thread_index();
+            compute_and_store(frame, space.tile(frame, frame.origin(), begin, frame.size(chunks),
+                                                gpu_block_threads, unroll));
+          }};
+}
+
+}  // namespace
+
+Stage schedule_map(const Fusion& fusion, const ir::Target& target) {
+  const Space space = Space::contiguous(fusion, 0, fusion.rank(), target);
+  return target.is_cpu() ? cpu_map(fusion, space) : gpu_map(fusion, space);
+}
+
+}  // namespace kiln::kernels

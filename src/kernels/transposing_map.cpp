@@ -1,0 +1,162 @@
+// A block copies a tile of each transposed input into shared memory, reading along that input's
+// lines, and then runs the map along the output's.
+#include <algorithm>
+
+#include "core/bits.hpp"
+#include "kernels/schedules.hpp"
+#include "kernels/space.hpp"
+#include "lang/subgroup.hpp"
+
+namespace kiln::kernels {
+namespace {
+
+using lang::Array;
+using lang::Value;
+
+constexpr int tile_rows = 64;
+constexpr int tile_columns = 64;
+
+class TransposingBlock {
+ public:
+  /// Rows run along `row_axis`, which the `staged` loads are contiguous in; columns along the last.
+  TransposingBlock(const Frame& frame, const Value& block, int row_axis, std::vector<int> staged)
+      : frame_(frame),
+        row_axis_(row_axis),
+        column_axis_(frame.fusion.rank() - 1),
+        staged_(std::move(staged)),
+        pitch_(tile_columns + (lang::target().is_cpu() ? 0 : 1)),
+        corner_(frame.origin()) {
+    const Sizes& shape = frame.fusion.shape;
+    // Neighbouring blocks read neighbouring memory.
+    const auto [rest, row_tile] = divide(block, frame.size(ceil_div(shape[row_axis_], tile_rows)));
+    auto [outer, column_tile] =
+        divide(rest, frame.size(ceil_div(shape[column_axis_], tile_columns)));
+    for (int axis = column_axis_ - 1; axis >= 0; --axis) {
+      if (axis != row_axis_)
+        std::tie(outer, corner_.coordinates[axis]) = divide(outer, frame.size(shape[axis]));
+    }
+    corner_.coordinates[row_axis_] = row_tile * tile_rows;
+    corner_.coordinates[column_axis_] = column_tile * tile_columns;
+    rows_ = frame.size(shape[row_axis_]) - corner_.coordinates[row_axis_];
+    columns_ = frame.size(shape[column_axis_]) - corner_.coordinates[column_axis_];
+    for (const int term : staged_)
+      tiles_.push_back(Array::shared(frame.fusion.terms[term].type, tile_rows * pitch_));
+  }
+
+  void run_on_cpu() const {
+    const int lanes = lang::target().subgroup_size;
+    const Value lane = lang::lane_index();
+    const Value rows = lang::min(rows_, tile_rows);
+    const Value columns = lang::min(columns_, tile_columns);
+    lang::loop(0, columns, lanes, [&](const Value& column) {
+      lang::loop(0, rows, lanes, [&](const Value& row) {
+        for (std::size_t i = 0; i < staged_.size(); ++i) {
+          std::vector<Value> square(lanes);
+          for (int j = 0; j < lanes; ++j) {
+            Evaluator input = at(row + lane, lang::min(column + j, columns - 1),
+                                 lane_below(rows - row), row_axis_);
+            input.prefetch(row_axis_, tile_rows);
+            square[j] = input.get(staged_[i])[0];
+          }
+          square = lang::transpose_lanes(square);
+          for (int j = 0; j < lanes; ++j)
+            tiles_[i].store((row + j) * pitch_ + column + lane, square[j]);
+        }
+      });
+    });
+    const Value whole = columns / lanes * lanes;
+    lang::loop(0, rows, 1, [&](const Value& row) {
+      const auto finish = [&](const Value& column, const Value& mask) {
+        Evaluator point = output_at(row, column + lane, mask);
+        store_all({&point, 1}, frame_.fusion.stores);
+      };
+      lang::loop(0, whole, lanes, [&](const Value& column) { finish(column, true); });
+      lang::if_then(whole < columns, [&] { finish(whole, lane_below(columns - whole)); });
+    });
+  }
+
+  void run_on_gpu() const {
+    static_assert(tile_rows == tile_columns);
+    constexpr int lines = gpu_block_threads / tile_rows;
+    const Value along = lang::thread_index() % tile_rows;
+    const Value across = lang::thread_index() / tile_rows;
+    const auto inside = [&](const Value& row, const Value& column) {
+      return (row < rows_) & (column < columns_);
+    };
+    for (std::size_t i = 0; i < staged_.size(); ++i) {
+      std::vector<Value> values;
+      for (int line = 0; line < tile_columns; line += lines) {
+        values.push_back(
+            at(along, across + line, inside(along, across + line), row_axis_).get(staged_[i])[0]);
+      }
+      for (int j = 0; j < std::ssize(values); ++j)
+        tiles_[i].store(along * pitch_ + across + j * lines, values[j]);
+    }
+    lang::barrier();
+    constexpr int unroll = 4;
+    lang::loop(0, tile_rows, lines * unroll, [&](const Value& first) {
+      std::vector<Evaluator> points;
+      for (int j = 0; j < unroll; ++j) {
+        const Value row = first + across + j * lines;
+        points.push_back(output_at(row, along, inside(row, along)));
+      }
+      store_all(points, frame_.fusion.stores);
+    });
+  }
+
+ private:
+  Evaluator at(const Value& row, const Value& column, const Value& mask, int direction) const {
+    Point point{corner_.coordinates, mask, direction};
+    point.coordinates[row_axis_] = point.coordinates[row_axis_] + row;
+    point.coordinates[column_axis_] = point.coordinates[column_axis_] + column;
+    return {frame_, point};
+  }
+
+  Evaluator output_at(const Value& row, const Value& column, const Value& mask) const {
+    Evaluator point = at(row, column, mask, column_axis_);
+    for (std::size_t i = 0; i < staged_.size(); ++i)
+      point.set(staged_[i], {tiles_[i].load(row * pitch_ + column)});
+    return point;
+  }
+
+  const Frame& frame_;
+  int row_axis_;
+  int column_axis_;
+  std::vector<int> staged_;
+  int pitch_;  ///< Odd on a GPU, so that a column spreads over the banks.
+  Point corner_;
+  Value rows_;  ///< From the corner to the end of the domain.
+  Value columns_;
+  std::vector<Array> tiles_;
+};
+
+}  // namespace
+
+std::optional<Stage> schedule_transposing_map(const Fusion& fusion, const ir::Target& target) {
+  const int last = fusion.rank() - 1;
+  for (int row_axis = last - 1; row_axis >= 0; --row_axis) {
+    std::vector<int> staged;
+    int free_bytes = target.shared_memory_bytes;
+    for (int i = 0; i < std::ssize(fusion.terms); ++i) {
+      const Term& term = fusion.terms[i];
+      const int bytes = tile_rows * (tile_columns + 1) * size_of(term.type);
+      if (term.kind != Term::Kind::load || bytes > free_bytes ||
+          !term.layout.strides[row_axis].is_literal(1) || term.layout.strides[last].literal())
+        continue;
+      staged.push_back(i);
+      free_bytes -= bytes;
+    }
+    if (staged.empty() || min(fusion.shape[row_axis], fusion.shape[last]) < 16) continue;
+    Sizes grid = fusion.shape;
+    grid[row_axis] = ceil_div(grid[row_axis], tile_rows);
+    grid[last] = ceil_div(grid[last], tile_columns);
+    return Stage{"transpose", fusion, target.is_cpu() ? target.subgroup_size : gpu_block_threads,
+                 product(grid), [=](const Frame& frame, const Value& block) {
+                   const TransposingBlock tile(frame, block, row_axis, staged);
+                   lang::target().is_cpu() ? tile.run_on_cpu() : tile.run_on_gpu();
+                 }};
+  }
+  return std::nullopt;
+}
+
+}  // namespace kiln::kernels

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "lang/builder.hpp"
+#include "lang/value.hpp"
+
+namespace kiln::lang {
+
+/// A mutable value of one thread. Copies of the object name the same variable.
+class Var {
+ public:
+  explicit Var(const Value& initial);
+
+  Value get() const;
+  void set(const Value& value) const;
+
+ private:
+  Value variable_;
+};
+
+/// Elements in device or shared memory. Accesses are not checked; a false mask skips one, and then
+/// a load gives zero. A vector of `n` elements must be aligned to `n` elements.
+class Array {
+ public:
+  /// The kernel's next parameter.
+  static Array parameter(DType type);
+  /// Uninitialised memory of the block, valid to the end of the enclosing branch or loop.
+  static Array shared(DType type, int count);
+
+  DType type() const { return array_.type(); }
+  Value load(const Value& index, const Value& mask = true) const;
+  std::vector<Value> load_vector(const Value& index, int width, const Value& mask = true) const;
+  void store(const Value& index, const Value& value, const Value& mask = true) const;
+  /// On the CPU `bypass_caches` needs a subgroup's elements to be aligned as a whole.
+  void store_vector(const Value& index, std::span<const Value> values, const Value& mask = true,
+                    bool bypass_caches = false) const;
+  void prefetch(const Value& index) const;
+
+ private:
+  explicit Array(Value array) : array_(array) {}
+
+  Value array_;
+};
+
+/// The kernel's next parameter.
+Value parameter(DType type);
+
+// These are i32.
+Value block_index();
+Value thread_index();
+Value subgroup_index();
+Value lane_index();
+
+void if_then(const Value& condition, const std::function<void()>& then,
+             const std::function<void()>& otherwise = {});
+
+/// Runs `body` for `begin`, `begin + step`, ... below `end`. The step is positive.
+void loop(const Value& begin, const Value& end, const Value& step,
+          const std::function<void(const Value&)>& body);
+
+/// Waits for every thread of the block, and orders their memory accesses.
+void barrier();
+
+/// Runs `body`, and then frees the shared memory that it declared. End `body` with a barrier if
+/// anything after it declares more.
+inline void shared_scope(const std::function<void()>& body) {
+  Builder::current().shared_scope(body);
+}
+
+}  // namespace kiln::lang

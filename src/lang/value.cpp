@@ -1,0 +1,98 @@
+#include "lang/value.hpp"
+
+#include <initializer_list>
+
+#include "core/bits.hpp"
+#include "lang/builder.hpp"
+
+namespace kiln::lang {
+namespace {
+
+using ir::Op;
+
+Value emit(Op op, DType type, std::initializer_list<ir::Id> operands) {
+  return Value::of(Builder::current().add({op, type, operands}));
+}
+
+DType common_type(const Value& a, const Value& b) {
+  if (a.is_literal() != b.is_literal()) return a.is_literal() ? b.type() : a.type();
+  return a.type() == DType::i32 && b.type() == DType::i64 ? DType::i64 : a.type();
+}
+
+ir::Id operand(const Value& x, DType type) {
+  return !x.is_literal() && x.type() == DType::i32 && type == DType::i64 ? cast(x, type).id()
+                                                                         : x.id(type);
+}
+
+Value bf16_to_f32(const Value& x) {
+  return bitcast(cast(bitcast(x, DType::u16), DType::u32) << 16, DType::f32);
+}
+
+Value f32_to_bf16(const Value& x) {
+  const Value bits = bitcast(x, DType::u32);
+  const Value rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  return bitcast(cast(select(x == x, rounded, 0x7fc0), DType::u16),
+                 DType::bf16);  // NOLINT(misc-redundant-expression)
+}
+
+/// Rounds to an odd last bit when inexact, so that rounding again to 16 bits is as rounding once.
+Value f64_to_odd_f32(const Value& x) {
+  const Value nearest = cast(x, DType::f32);
+  const Value error = unary(Op::abs, cast(nearest, DType::f64)) - unary(Op::abs, x);
+  const Value bits = bitcast(nearest, DType::u32);
+  return bitcast(select(error > 0, (bits - 1) | 1, select(error < 0, bits | 1, bits)), DType::f32);
+}
+
+}  // namespace
+
+DType Value::type() const {
+  if (!is_literal()) return Builder::current().kernel()[id_].type;
+  if (literal_.type() == DType::boolean) return DType::boolean;
+  return literal_.type() == DType::f64 ? DType::f32 : DType::i32;
+}
+
+ir::Id Value::id(DType literal_type) const {
+  return is_literal() ? constant(literal_type, literal_).id_ : id_;
+}
+
+Value constant(DType type, Scalar value) { return constant_bits(type, value.bits_as(type)); }
+
+Value constant_bits(DType type, std::uint64_t bits) {
+  return Value::of(Builder::current().add({Op::constant, type, {}, bits}));
+}
+
+Value cast(const Value& x, DType type) {
+  if (x.is_literal()) return Value::of(x.id(type));
+  const DType from = x.type();
+  if (from == type) return x;
+  if (from == DType::bf16) return cast(bf16_to_f32(x), type);
+  if (from == DType::f16) return cast(emit(Op::cast, DType::f32, {x.id()}), type);
+  if (type == DType::boolean) return x != 0;
+  if (!is_half(type)) return emit(Op::cast, type, {x.id()});
+  const Value single = from == DType::f64 ? f64_to_odd_f32(x) : cast(x, DType::f32);
+  return type == DType::bf16 ? f32_to_bf16(single) : emit(Op::cast, type, {single.id()});
+}
+
+Value bitcast(const Value& x, DType type) {
+  return x.type() == type ? x : emit(Op::bitcast, type, {x.id()});
+}
+
+Value unary(Op op, const Value& x) { return emit(op, x.type(), {x.id()}); }
+
+Value binary(Op op, const Value& a, const Value& b) {
+  const DType type = common_type(a, b);
+  const bool compares = ir::info(op).op_class == ir::OpClass::comparison;
+  return emit(op, compares ? DType::boolean : type, {operand(a, type), operand(b, type)});
+}
+
+Value select(const Value& condition, const Value& a, const Value& b) {
+  const DType type = common_type(a, b);
+  return emit(Op::select, type, {condition.id(), operand(a, type), operand(b, type)});
+}
+
+Value fma(const Value& a, const Value& b, const Value& c) {
+  const DType type = common_type(a, b);
+  return is_floating(type) ? emit(Op::fma, type, {a.id(type), b.id(type), c.id(type)}) : a * b + c;
+}
+
+}  // namespace kiln::lang

@@ -1,0 +1,100 @@
+#include "tensor/elementwise_op.hpp"
+
+#include <optional>
+
+#include "tensor/primitives.hpp"
+
+namespace kiln {
+namespace {
+
+/// bool, then the integers, then the floats.
+int kind_of(DType type) { return is_floating(type) ? 2 : (is_integer(type) ? 1 : 0); }
+
+DType common_type(const char* name, std::span<const Operand> operands) {
+  std::optional<DType> of_tensors;
+  int number_kind = 0;
+  for (const Operand& operand : operands) {
+    if (operand.tensor() == nullptr) {
+      number_kind = std::max(number_kind, kind_of(operand.scalar().type()));
+      continue;
+    }
+    const DType type = operand.tensor()->dtype();
+    try {
+      of_tensors = !of_tensors || type == of_tensors ? type : result_type(*of_tensors, type);
+    } catch (const InvalidArgument& error) {
+      fail("{}: {}", name, error.what());
+    }
+  }
+  const DType type = of_tensors.value_or(DType::boolean);
+  if (number_kind <= kind_of(type)) return type;
+  return number_kind == 2 ? DType::f32 : DType::i64;
+}
+
+}  // namespace
+
+Tensor ElementwiseOp::apply(std::initializer_list<Operand> operands) const {
+  const char* name = function.name;
+  const Tensor* first = nullptr;
+  Shape shape;
+  bool is_followed = false;
+  for (const Operand& operand : operands) {
+    const Tensor* tensor = operand.tensor();
+    if (tensor == nullptr) continue;
+    if (first != nullptr) check_same_device(name, *first, *tensor);
+    shape = first != nullptr ? broadcast_shapes(name, shape, tensor->shape()) : tensor->shape();
+    if (first == nullptr) first = tensor;
+    is_followed = is_followed || (derivative != nullptr && Tape::follows(*tensor));
+  }
+  if (first == nullptr) fail("{}: no operand is a tensor; make one with full", name);
+
+  const std::size_t conditions = typing == Typing::selection ? 1 : 0;
+  DType result_type = common_type(name, std::span(operands).subspan(conditions));
+  if (typing == Typing::floating) result_type = floating_type(result_type);
+  if (typing == Typing::number && result_type == DType::boolean)
+    fail("{}: the operands are bool; convert them with astype", name);
+  if (typing == Typing::bits && is_floating(result_type))
+    fail("{}: takes integers or bools, not {}", name, result_type);
+  const DType type = result_type == DType::boolean && typing != Typing::bits && conditions == 0
+                         ? DType::u8
+                         : result_type;
+  if (typing == Typing::predicate) result_type = DType::boolean;
+
+  const Device device = first->device();
+  std::array<std::optional<Tensor>, kernels::max_operands> converted;
+  std::array<graph::Input, kernels::max_operands> inputs;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Operand& operand = operands.begin()[i];
+    const DType wanted = i < conditions ? DType::boolean : type;
+    if (operand.tensor() == nullptr) {
+      inputs[i] = input(operand.scalar(), wanted);
+    } else {
+      inputs[i] = input(operand.tensor()->dtype() == wanted
+                            ? *operand.tensor()
+                            : converted[i].emplace(astype(*operand.tensor(), wanted)));
+    }
+  }
+  Tensor result =
+      make_tensor(device, {.kind = graph::Kind::apply, .type = result_type, .function = &function},
+                  shape, shape, {inputs.data(), operands.size()});
+  if (!is_followed) return result;
+
+  const auto saved = [&](std::size_t i) {
+    if (i >= operands.size()) return Tensor();
+    const Operand& operand = operands.begin()[i];
+    return operand.tensor() == nullptr ? full({}, operand.scalar(), type, device)
+                                       : converted[i].value_or(*operand.tensor());
+  };
+  return Tape::track(std::move(result), derivative, saved(0), saved(1), saved(2));
+}
+
+Tensor astype(const Tensor& x, DType type) {
+  if (x.dtype() == type) return x;
+  return Tape::track(
+      map(x.device(), identity_function, type, x.shape(), {input(x)}),
+      [](const Step& step, const Tensor& gradient, int) {
+        return astype(gradient, step.inputs[0].dtype());
+      },
+      x);
+}
+
+}  // namespace kiln

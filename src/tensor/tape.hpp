@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "kernels/function.hpp"
+#include "kiln/tensor/tensor.hpp"
+
+namespace kiln {
+
+/// An operation as its derivative sees it.
+struct Step {
+  /// The gradient of input `which`, from that of the result. Written in ordinary operations, so it
+  /// can be differentiated in turn. It is summed down to the input's shape if that was broadcast.
+  using Rule = std::function<Tensor(const Step& step, const Tensor& gradient, int which)>;
+
+  std::array<Tensor, kernels::max_operands> inputs;
+  Tensor result;
+  Rule rule;
+};
+
+/// The operations that a thread has done on tensors that are being differentiated. Nested
+/// differentiations share one tape, so an outer one sees an inner one's backward pass.
+class Tape {
+ public:
+  /// Whether operations on `x` are being taped.
+  static bool follows(const Tensor& x) { return x.tape_id_ != 0 && is_current(x); }
+
+  /// Tapes `result` if it is floating and an input is followed, and returns it.
+  template <class Rule, class... Inputs>
+  static Tensor track(Tensor result, Rule&& rule, const Inputs&... inputs) {
+    if ((follows(inputs) || ...)) add({{inputs...}, {}, std::forward<Rule>(rule)}, result);
+    return result;
+  }
+
+  static Tensor untracked(Tensor x) {
+    x.tape_id_ = 0;
+    return x;
+  }
+
+  /// Starts a differentiation with respect to `inputs`, and returns the first one's step.
+  static std::size_t begin(std::span<Tensor* const> inputs);
+  /// The gradients of the `count` inputs from step `first`; empty where `value` does not use one.
+  static std::vector<Tensor> gradients(const Tensor& value, std::size_t first, std::size_t count);
+  static void end();
+
+ private:
+  static bool is_current(const Tensor& x);
+  static void add(Step step, Tensor& result);
+  static std::size_t position_of(const Tensor& x);
+
+  std::deque<Step> steps_;
+  std::uint32_t serial_ = 0;
+  int depth_ = 0;
+  bool is_paused_ = false;
+};
+
+}  // namespace kiln
