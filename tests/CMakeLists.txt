@@ -6,6 +6,13 @@ add_executable(kiln-tests
   support/array_maths.cpp
   support/checks.cpp
   support/main.cpp
+  ir/passes_test.cpp
+  ir/verify_test.cpp
+  lang/control_test.cpp
+  lang/cooperation_test.cpp
+  lang/memory_test.cpp
+  codegen/cuda_source_test.cpp
+  graph/layout_test.cpp
   runtime/device_test.cpp
   runtime/memory_test.cpp
   tensor/accuracy_test.cpp
@@ -29,8 +36,12 @@ add_executable(kiln-tests
   process/child.cpp
   process/process_test.cpp
   process/scenarios.cpp)
-target_include_directories(kiln-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(kiln-tests PRIVATE kiln::kiln GTest::gtest Threads::Threads)
+target_include_directories(kiln-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+if(KILN_CUDA_HEADERS)
+  set_source_files_properties(codegen/cuda_source_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS KILN_HAS_CUDA SKIP_PRECOMPILE_HEADERS ON)
+endif()
+target_link_libraries(kiln-tests PRIVATE kiln::kiln fmt::fmt GTest::gtest Threads::Threads)
 target_precompile_headers(kiln-tests PRIVATE <gtest/gtest.h> <random> <kiln/kiln.hpp>)
 
 # Optimising the tests would take longer than running them; only the host reference has hot loops.
@@ -46,15 +57,27 @@ else()
   message(WARNING "RapidCheck is missing (librapidcheck-dev): the property tests are left out")
 endif()
 
-# Runs the whole suite on one device. Further arguments are environment variables.
+# Runs the suite on one device. Further arguments are environment variables.
 function(kiln_add_device_test name device)
-  add_test(NAME ${name} COMMAND kiln-tests)
+  add_test(NAME ${name} COMMAND kiln-tests --gtest_filter=-CudaSource.*)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "KILN_DEVICE=${device};${ARGN}" SKIP_RETURN_CODE 77 TIMEOUT 1200)
 endfunction()
 
-kiln_add_device_test(cpu cpu)
-kiln_add_device_test(cuda cuda:0)
 # OpenCL compilers are slow, and compile on one core.
 kiln_add_device_test(opencl-1-of-2 opencl:0 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=0)
 kiln_add_device_test(opencl-2-of-2 opencl:0 GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=1)
+kiln_add_device_test(cuda cuda:0)
+kiln_add_device_test(cpu cpu)
+kiln_add_device_test(cpu-avx2 cpu GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F)
+
+add_test(NAME cuda-source COMMAND kiln-tests --gtest_filter=CudaSource.*)
+set_tests_properties(cuda-source PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
+
+find_package(Python3 REQUIRED)
+add_test(NAME package-and-docs COMMAND Python3::Interpreter
+  ${CMAKE_CURRENT_SOURCE_DIR}/package/test_docs.py ${PROJECT_BINARY_DIR})
+if(TARGET fashion-mnist)
+  add_test(NAME demo COMMAND Python3::Interpreter
+    ${CMAKE_CURRENT_SOURCE_DIR}/package/test_demo.py $<TARGET_FILE:fashion-mnist>)
+endif()

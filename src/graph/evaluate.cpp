@@ -37,9 +37,8 @@ class Flight {
     finished_ = std::move(sized);
   }
 
- private:
   template <class MakeRequest>
-  void claim(MakeRequest make_request) {
+  const Signature& claim(MakeRequest make_request) {
     std::unique_lock lock(graph_.lock);
     if (graph_.spare_captures.empty()) graph_.spare_captures.push_back(std::make_unique<Capture>());
     std::unique_ptr<Capture> capture = std::move(graph_.spare_captures.back());
@@ -51,8 +50,10 @@ class Flight {
       lock.lock();
     }
     capture_ = std::move(capture);
+    return capture_->signature;
   }
 
+ private:
   /// Gives every buffer its address, and returns the scratch memory.
   runtime::Allocation allocate(const SizedPlan& sized) {
     const Plan& plan = *sized.plan;
@@ -169,6 +170,10 @@ void evaluate_everything(DeviceGraph& graph) {
     std::ranges::reverse(targets);
     return Capture::Request{targets, {}, false};
   });
+}
+
+Signature signature_of(std::span<Node* const> targets) {
+  return Flight(*targets[0]->graph).claim([&] { return Capture::Request{targets, {}, true}; });
 }
 
 void download(Node& node, std::int64_t first, std::int64_t count, void* values) {

@@ -55,6 +55,11 @@ void evaluate(std::span<Node* const> targets, std::span<Node* const> expendable 
 /// depends on an index that was out of range.
 void download(Node& node, std::int64_t first, std::int64_t count, void* values);
 
+struct Signature;
+
+/// What evaluating `targets` would plan. Nothing is evaluated.
+Signature signature_of(std::span<Node* const> targets);
+
 DType type_of(const Node& node);
 Device device_of(const Node& node);
 std::int64_t count_of(const Node& node);

@@ -20,6 +20,8 @@ struct Target {
   /// NVIDIA's compute capability, as in 90, if PTX instructions can be used; otherwise 0.
   int compute_capability = 0;
   bool has_f64 = true;
+  /// False also for an OpenCL driver that runs on the CPU, though that gets the GPU's schedules.
+  bool is_gpu = false;
 
   bool is_cpu() const { return language == Language::llvm; }
   bool has_nan_min_max() const { return compute_capability >= 80; }

@@ -81,9 +81,8 @@ std::vector<Stage> schedule(Fusion fusion, const ir::Target& target,
 }
 
 bool is_small(const Stage& stage, const ir::Target& target) {
-  // The CPU launches for next to nothing, and shares out each stage's blocks evenly only on its
-  // own.
-  return !target.is_cpu() && stage.block_threads == gpu_block_threads &&
+  // A CPU gains nothing from it, and PoCL miscompiles barriers that are in several branches.
+  return target.is_gpu && stage.block_threads == gpu_block_threads &&
          work_of(stage.fusion) < std::int64_t{target.compute_units} << 18;
 }
 

@@ -9,9 +9,6 @@
 namespace kiln::lang {
 namespace {
 
-/// A call into libmvec spills every vector register, which costs more than `exp` itself.
-bool is_inlined(const Value& x) { return target().is_cpu() && x.type() == DType::f32; }
-
 /// `exp(x) = 2^exponent * (1 + excess)`.
 struct Exponential {
   Value exponent;
@@ -36,7 +33,8 @@ Value power_of_two(const Value& exponent) { return bitcast((exponent + 127) << 2
 }  // namespace
 
 Value exp(const Value& x) {
-  if (!is_inlined(x)) return unary(ir::Op::exp, x);
+  // A call into libmvec spills every vector register, which costs more than `exp` itself.
+  if (x.type() != DType::f32 || !target().is_cpu()) return unary(ir::Op::exp, x);
   const auto [exponent, excess] = reduce_exponential(max(-104.0F, min(89.0F, x)));
   // Two factors, since one cannot reach infinity or the subnormal numbers.
   const Value half = exponent >> 1;
@@ -45,7 +43,9 @@ Value exp(const Value& x) {
 }
 
 Value tanh(const Value& x) {
-  if (!is_inlined(x)) return unary(ir::Op::tanh, x);
+  // PoCL's own never reaches 1.
+  if (x.type() != DType::f32 || target().language == ir::Language::cuda)
+    return unary(ir::Op::tanh, x);
   const auto [exponent, excess] = reduce_exponential(min(20.0F, 2 * abs(x)));
   const Value scale = power_of_two(exponent);
   const Value expm1 = fma(excess, scale, scale - 1);

@@ -1,7 +1,10 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "kiln/kiln.hpp"
+#include "kiln/nn/linear.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/matmul.hpp"
+#include "kiln/tensor/views.hpp"
 
 namespace kiln::nn {
 

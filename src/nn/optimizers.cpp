@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "kiln/kiln.hpp"
+#include "kiln/nn/optimizers.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/primitives.hpp"
 

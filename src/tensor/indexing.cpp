@@ -1,4 +1,6 @@
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/indexing.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/views.hpp"
 #include "tensor/elementwise_op.hpp"
 #include "tensor/gather.hpp"
 #include "tensor/primitives.hpp"

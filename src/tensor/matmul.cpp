@@ -1,4 +1,9 @@
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/matmul.hpp"
+#include "kiln/tensor/autodiff.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/reductions.hpp"
+#include "kiln/tensor/views.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tape.hpp"
 

@@ -1,5 +1,9 @@
 // These are plain compositions: the planner fuses them, and the tape differentiates them.
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/normalization.hpp"
+#include "kiln/tensor/autodiff.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/reductions.hpp"
+#include "kiln/tensor/views.hpp"
 #include "tensor/gather.hpp"
 #include "tensor/primitives.hpp"
 

@@ -1,7 +1,9 @@
 #include <ostream>
 
 #include "core/fail.hpp"
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/autodiff.hpp"
+#include "kiln/tensor/indexing.hpp"
+#include "kiln/tensor/views.hpp"
 
 namespace kiln {
 namespace {

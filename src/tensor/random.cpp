@@ -3,7 +3,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/random.hpp"
+#include "kiln/tensor/reductions.hpp"
 #include "tensor/elementwise_op.hpp"
 #include "tensor/primitives.hpp"
 

@@ -4,7 +4,11 @@
 #include <mutex>
 #include <set>
 
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/autodiff.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/reductions.hpp"
+#include "kiln/tensor/views.hpp"
 #include "tensor/primitives.hpp"
 
 namespace kiln {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "kiln/kiln.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/parameters.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/primitives.hpp"
 #include "tensor/tape.hpp"

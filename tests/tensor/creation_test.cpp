@@ -95,7 +95,7 @@ class CommaLocale : public testing::Test {
   struct Punctuation : std::numpunct<char> {
     char do_decimal_point() const override { return ','; }
     char do_thousands_sep() const override { return '.'; }
-    std::string do_grouping() const override { return "\1"; }
+    std::string do_grouping() const override { return "\3"; }
   };
   void SetUp() override { previous_ = std::locale::global({previous_, new Punctuation}); }
   void TearDown() override { std::locale::global(previous_); }
@@ -105,8 +105,8 @@ class CommaLocale : public testing::Test {
 
 TEST_F(CommaLocale, ChangesNeitherKernelsNorPrinting) {
   // No other test uses this expression, so its source is generated under this locale.
-  const Tensor x = trunc(sigmoid(asarray({0.0f, 100.0f})) * 3.5) + 0.5;
-  EXPECT_EQ(printed(x), "[1.5, 3.5]");
+  const Tensor x = trunc(sigmoid(asarray({0.0f, 100.0f})) * 3.5) + 1000.5;
+  EXPECT_EQ(printed(x), "[1001.5, 1003.5]");
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ constexpr const char* triple = "x86_64-pc-linux-gnu";
 constexpr const char* passes = "default<O2>";
 // Values of LLVMCodeGenOptLevel, LLVMRelocMode, LLVMCodeModel and LLVMCodeGenFileType.
 constexpr int default_level = 2;
-constexpr int position_independent = 2;
-constexpr int small_code_model = 3;
+constexpr int static_relocation = 1;
+constexpr int large_code_model = 6;  // The linker may put code and constants gigabytes apart.
 constexpr int object_file = 1;
 
 using Owned = std::unique_ptr<void, void (*)(void*)>;
@@ -47,7 +47,14 @@ Jit::Jit() : lanes_(host_lanes()) {
   char* message = nullptr;
   if (llvm_.LLVMGetTargetFromTriple(triple, &target_, &message) != 0)
     fail<DeviceError>("{}: {}", version_, take_message(message));
-  check(llvm_.LLVMOrcCreateLLJIT(&linker_, nullptr), "starting the JIT");
+  // LLVM 17's default linker works only if LLVM's own symbols are global to the process.
+  void* builder = llvm_.LLVMOrcCreateLLJITBuilder();
+  const auto create_linker = [](void* api, void* session, const char* /*triple*/) {
+    return static_cast<LlvmApi*>(api)
+        ->LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(session);
+  };
+  llvm_.LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_linker, &llvm_);
+  check(llvm_.LLVMOrcCreateLLJIT(&linker_, builder), "starting the JIT");
   // libmvec brings libm and libc with it.
   void* generator = nullptr;
   check(llvm_.LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&generator, "libmvec.so.1", 0,
@@ -57,7 +64,7 @@ Jit::Jit() : lanes_(host_lanes()) {
 }
 
 std::string Jit::identity() const {
-  return fmt::format("{} {} {} {}", version_, passes, cpu_, features_);
+  return fmt::format("{} {} {} {} {}", version_, passes, large_code_model, cpu_, features_);
 }
 
 std::string Jit::take_message(char* message) const {
@@ -90,7 +97,7 @@ std::string Jit::compile(const std::string& source) const {
   }
   const Owned machine(
       llvm_.LLVMCreateTargetMachine(target_, triple, cpu_.c_str(), features_.c_str(), default_level,
-                                    position_independent, small_code_model),
+                                    static_relocation, large_code_model),
       llvm_.LLVMDisposeTargetMachine);
   const Owned layout(llvm_.LLVMCreateTargetDataLayout(machine.get()), llvm_.LLVMDisposeTargetData);
   llvm_.LLVMSetTarget(module, triple);

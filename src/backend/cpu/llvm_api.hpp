@@ -46,6 +46,12 @@ void LLVMPassBuilderOptionsSetLoopUnrolling(void* options, int enable);
 void LLVMDisposePassBuilderOptions(void* options);
 void* LLVMRunPasses(void* module, const char* passes, void* machine, void* options);
 
+void* LLVMOrcCreateLLJITBuilder();
+void LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(void* builder,
+                                                     void* (*create)(void* context, void* session,
+                                                                     const char* triple),
+                                                     void* context);
+void* LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(void* session);
 void* LLVMOrcCreateLLJIT(void** jit, void* builder);
 void* LLVMOrcLLJITGetMainJITDylib(void* jit);
 void* LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(void** generator, const char* path,
@@ -93,6 +99,9 @@ struct LlvmApi {
   KILN_IMPORT(LLVMPassBuilderOptionsSetLoopUnrolling);
   KILN_IMPORT(LLVMDisposePassBuilderOptions);
   KILN_IMPORT(LLVMRunPasses);
+  KILN_IMPORT(LLVMOrcCreateLLJITBuilder);
+  KILN_IMPORT(LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator);
+  KILN_IMPORT(LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager);
   KILN_IMPORT(LLVMOrcCreateLLJIT);
   KILN_IMPORT(LLVMOrcLLJITGetMainJITDylib);
   KILN_IMPORT(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath);

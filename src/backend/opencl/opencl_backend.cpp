@@ -28,6 +28,10 @@ std::string text_property(cl_device_id device, cl_device_info name) {
   return text_of(api().clGetDeviceInfo, device, name);
 }
 
+bool is_gpu(cl_device_id device) {
+  return (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+}
+
 ir::Target target_of(cl_device_id device) {
   const std::string extensions = text_property(device, CL_DEVICE_EXTENSIONS);
   ir::Target target{
@@ -38,7 +42,8 @@ ir::Target target_of(cl_device_id device) {
       .shared_memory_bytes = static_cast<int>(property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
       .max_parameter_bytes = static_cast<int>(
           std::min<std::size_t>(property<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), 4096)),
-      .has_f64 = extensions.find("cl_khr_fp64") != std::string::npos};
+      .has_f64 = extensions.find("cl_khr_fp64") != std::string::npos,
+      .is_gpu = is_gpu(device)};
   // OpenCL C 1.2 has no subgroups, but NVIDIA's takes PTX. Elsewhere each thread is its own.
   if (extensions.find("cl_nv_device_attribute_query") != std::string::npos) {
     target.subgroup_size = static_cast<int>(property<cl_uint>(device, CL_DEVICE_WARP_SIZE_NV));
@@ -204,10 +209,6 @@ class OpenclBackend final : public runtime::Backend {
   }
 
  private:
-  static bool is_gpu(cl_device_id device) {
-    return (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
-  }
-
   std::vector<cl_device_id> devices_;
 };
 
