@@ -8,6 +8,8 @@ add_library(kiln::kiln ALIAS kiln)
 set_target_properties(kiln PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(kiln PUBLIC cxx_std_20)
 target_compile_options(kiln PRIVATE -fno-semantic-interposition -ffunction-sections)
+# GCC clears a shape with `rep stos`, which takes longer than recording an operation.
+target_compile_options(kiln PRIVATE $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
 target_include_directories(kiln
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -80,8 +80,16 @@ Reg integer_division(LlvmWriter& writer, Op op, const Reg& a, const Reg& b) {
     const Reg is_lowest = equals(a, std::uint64_t{1} << (8 * size_of(type) - 1));
     traps = writer.binary("or", traps, writer.both(is_lowest, equals(b, ~std::uint64_t{0})));
   }
-  return writer.binary(fmt::format("{}{}", is_signed_integer(type) ? 's' : 'u', ir::info(op).name),
-                       a, writer.select(traps, LlvmWriter::constant(type, 1), b));
+  Reg result =
+      writer.binary(fmt::format("{}{}", is_signed_integer(type) ? 's' : 'u', ir::info(op).name), a,
+                    writer.select(traps, LlvmWriter::constant(type, 1), b));
+  // LLVM's strength reduction sinks any address that it can trace to a division into the innermost
+  // loop, so the trace is cut.
+  if (result.count == 1) {
+    result.name = writer.assign(R"(call {} asm "", "=r,0"({}) nounwind willreturn memory(none))",
+                                result.type(), result.typed());
+  }
+  return result;
 }
 
 Reg real_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands) {

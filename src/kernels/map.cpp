@@ -35,13 +35,15 @@ Stage gpu_map(const Fusion& fusion, const Space& space) {
   const auto streams = std::ranges::count_if(fusion.terms, [&](const Term& term) {
     return term.reads_buffer() && !repeats_elements(term.layout, fusion.shape);
   });
-  const int elements = streams <= 1 ? 8 : 4;
+  const int elements = streams <= 1 && space.width == 1 ? 8 : 4;
   const int unroll = product(fusion.shape) < large_domain ? 1 : std::max(elements / space.width, 1);
   const Size chunks = space.chunks(fusion);
   const int block_chunks = gpu_block_threads * unroll;
-  return {"map", fusion, gpu_block_threads, ceil_div(chunks, block_chunks),
-          [=](const Frame& frame, const Value& block) {
-            const Value begin = block * block_chunks + lang::thread_index();
+  const Size blocks = ceil_div(chunks, block_chunks);
+  return {"map", fusion, gpu_block_threads, blocks, [=](const Frame& frame, const Value& block) {
+            // Backwards: the end of what the kernel before went over is still in the cache.
+            const Value begin =
+                (frame.size(blocks - 1) - block) * block_chunks + lang::thread_index();
             compute_and_store(frame, space.tile(frame, frame.origin(), begin, frame.size(chunks),
                                                 gpu_block_threads, unroll));
           }};

@@ -37,8 +37,8 @@ RowSchedule for_cpu(const Fusion& fusion, RowSchedule schedule) {
   schedule.unroll = fusion.terms.size() <= 32 ? 4 : 2;
   if (schedule.kept.lanes > 1) {
     // Short walks down neighbouring columns are a few sequential streams to the prefetcher.
-    constexpr int walk = 16;
-    if (can_split && chunks > 4 * walk && product(fusion.shape) > 4 * large_domain) {
+    constexpr int walk = 32;
+    if (can_split && chunks > 2 * walk && product(fusion.shape) > 4 * large_domain) {
       schedule.parts = ceil_div(chunks, max(walk, 512 / schedule.kept.chunks(fusion)));
     }
     return schedule;
@@ -57,8 +57,8 @@ RowSchedule for_cpu(const Fusion& fusion, RowSchedule schedule) {
 void fill_device(const Fusion& fusion, const ir::Target& target, RowSchedule& schedule) {
   const Size blocks = schedule.blocks_for_each_part(fusion);
   const Size tiles = schedule.reduced.chunks(fusion) / (Size(schedule.team) * schedule.unroll);
-  const Size wanted = Size(target.compute_units) * 16;
-  if (is_single_pass(fusion) && tiles > 4 && blocks * 4 < wanted)
+  const Size wanted = Size(target.compute_units) * 8;
+  if (is_single_pass(fusion) && tiles > 4 && blocks * 2 < wanted)
     schedule.parts = min(wanted / blocks, tiles / 2);
 }
 
@@ -69,40 +69,43 @@ RowSchedule across_gpu_rows(const Fusion& fusion, const ir::Target& target, RowS
   schedule.team_step = is_large && schedule.kept.chunks(fusion) >= 32 ? 32 : 8;
   if (is_large && length <= 8) schedule.team_step = gpu_block_threads;
   schedule.team = gpu_block_threads / schedule.team_step;
-  schedule.unroll = schedule.kept.width == 1 ? 8 : 4;
+  schedule.unroll = is_large && fusion.terms.size() <= 16 ? 8 : 4;
   fill_device(fusion, target, schedule);
   return schedule;
 }
 
-RowSchedule along_gpu_rows(const Fusion& fusion, const ir::Target& target, RowSchedule schedule) {
-  struct Class {
-    int team;
-    int elements;  ///< Of one thread.
-  };
-  // Short rows have few classes, so that changing lengths compile little; long ones waste few
-  // registers.
-  static constexpr std::array<Class, 11> classes{{{8, 4},
-                                                  {32, 8},
-                                                  {128, 8},
-                                                  {128, 12},
-                                                  {128, 16},
-                                                  {256, 12},
-                                                  {256, 16},
-                                                  {512, 12},
-                                                  {512, 16},
-                                                  {1024, 12},
-                                                  {1024, 16}}};
-  const Size length = product(std::span(fusion.shape).subspan(fusion.kept_rank()));
+/// Fits a row into the registers of one team, if that has at most `widest` threads.
+bool make_resident(const Size& length, int widest, RowSchedule& schedule) {
   const int width = schedule.reduced.width;
+  const auto fits = [&](int team, int elements) {
+    schedule.team = team;
+    schedule.unroll = ceil_div(elements, width);
+    return length <= Size(team) * elements;
+  };
+  // Short rows have few classes, so that changing lengths compile little.
+  if (fits(8, 4) || fits(32, 8) || fits(128, 8)) return true;
+  // Long ones leave few threads idle. Without vectors, a thread needs more loads in flight.
+  const int step = std::max(width, 4);
+  for (int team = 128; team <= widest; team *= 2) {
+    const int most = team == 1024 ? 16 : (width > 1 ? 24 : 40);
+    if (!fits(team, most)) continue;
+    int elements = step;
+    while (!fits(team, elements)) elements += step;
+    schedule.certain = (elements - step) / width;
+    schedule.block_threads = team;
+    return true;
+  }
+  return false;
+}
+
+RowSchedule along_gpu_rows(const Fusion& fusion, const ir::Target& target, RowSchedule schedule) {
+  const Size length = product(std::span(fusion.shape).subspan(fusion.kept_rank()));
   const int widest = is_single_pass(fusion) ? gpu_block_threads : target.max_block_threads;
-  const auto* fit = std::ranges::find_if(classes, [&](const Class& each) {
-    return each.team <= widest && length <= Size(each.team) * each.elements;
-  });
-  schedule.is_resident = fit != classes.end();
-  schedule.team = schedule.is_resident ? fit->team : widest;
-  schedule.unroll = ceil_div(schedule.is_resident ? fit->elements : 16, width);
-  schedule.block_threads = std::max(schedule.team, gpu_block_threads);
-  if (!schedule.is_resident) fill_device(fusion, target, schedule);
+  schedule.is_resident = make_resident(length, widest, schedule);
+  if (schedule.is_resident) return schedule;
+  schedule.team = schedule.block_threads = widest;
+  schedule.unroll = 16 / schedule.reduced.width;
+  fill_device(fusion, target, schedule);
   return schedule;
 }
 

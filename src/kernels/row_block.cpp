@@ -38,8 +38,8 @@ class RowBlock {
 
   void run() {
     if (schedule_.is_resident) {
-      resident_ = evaluators(schedule_.reduced.tile(frame_, row_.point(), begin_, end_,
-                                                    schedule_.team, schedule_.unroll));
+      resident_ = evaluators(schedule_.reduced.tile(
+          frame_, row_.point(), begin_, end_, schedule_.team, schedule_.unroll, schedule_.certain));
     }
     for (int pass = 0; pass <= last_pass_; ++pass) run_pass(pass);
     store_row();
@@ -109,13 +109,16 @@ class RowBlock {
   }
 
   void finish_tile(std::span<Evaluator> tile, int pass) {
+    const int row_axis = schedule_.kept.last - 1;
     for (Evaluator& point : tile) {
       for (const auto& [term, stash] : stashes_) {
         if (depths_[term] == pass)
           stash.store(point.point().coordinates.back(), point.get(term)[0]);
       }
       // Memory would be idle in the passes that work from the cache.
-      if (pass == 1 && schedule_.reduced.lanes > 1) point.prefetch(schedule_.kept.last - 1, 1);
+      if (pass == 1 && schedule_.reduced.lanes > 1) point.prefetch(row_axis, 1);
+      // A walk down columns is more streams than the hardware prefetcher follows.
+      if (pass == 0 && schedule_.kept.lanes > 1) point.prefetch(row_axis, 2 * schedule_.kept.lanes);
     }
     if (pass == last_pass_) store_all(tile, element_stores_);
   }

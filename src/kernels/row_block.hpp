@@ -19,6 +19,8 @@ struct RowSchedule {
   int unroll = 1;
   /// A single tile covers the row, so its values stay in registers from pass to pass.
   bool is_resident = false;
+  /// Of a resident tile's chunks, so many exist in every thread.
+  int certain = 0;
   /// Above zero: no row is longer, so costly values can stay in the CPU's shared memory.
   int stash_length = 0;
   /// Each row is cut into so many parts. Part `p` stores its results `p * part_stride` further on.

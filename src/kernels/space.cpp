@@ -59,11 +59,11 @@ Point Space::locate(const Frame& frame, Point point, const Value& chunk,
 }
 
 std::vector<Point> Space::tile(const Frame& frame, const Point& base, const Value& begin,
-                               const Value& end, int step, int count) const {
+                               const Value& end, int step, int count, int certain) const {
   std::vector<Point> points;
   for (int i = 0; i < count; ++i) {
     const Value chunk = begin + i * step;
-    points.push_back(locate(frame, base, chunk, chunk < end));
+    points.push_back(locate(frame, base, chunk, i < certain ? Value(true) : chunk < end));
   }
   return points;
 }

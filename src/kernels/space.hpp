@@ -27,9 +27,10 @@ struct Space {
   Point locate(const Frame& frame, Point point, const lang::Value& chunk,
                const lang::Value& exists = true) const;
 
-  /// The `count` chunks `begin`, `begin + step`, ..., masked from `end` on.
+  /// The `count` chunks `begin`, `begin + step`, ..., masked from `end` on. The first `certain` are
+  /// known to come before it.
   std::vector<Point> tile(const Frame& frame, const Point& base, const lang::Value& begin,
-                          const lang::Value& end, int step, int count) const;
+                          const lang::Value& end, int step, int count, int certain = 0) const;
 
   /// Visits chunks `begin`, `begin + step`, ... below `end`, in tiles of up to `unroll`. On the CPU
   /// the step is 1, and whole tiles are not masked.

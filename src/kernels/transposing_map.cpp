@@ -27,10 +27,14 @@ class TransposingBlock {
         pitch_(tile_columns + (lang::target().is_cpu() ? 0 : 1)),
         corner_(frame.origin()) {
     const Sizes& shape = frame.fusion.shape;
-    // Neighbouring blocks read neighbouring memory.
-    const auto [rest, row_tile] = divide(block, frame.size(ceil_div(shape[row_axis_], tile_rows)));
-    auto [outer, column_tile] =
-        divide(rest, frame.size(ceil_div(shape[column_axis_], tile_columns)));
+    // Neighbouring blocks share what the device misses most: the CPU's read streams, or the
+    // sectors that a GPU writes in part.
+    const Value row_tiles = frame.size(ceil_div(shape[row_axis_], tile_rows));
+    const Value column_tiles = frame.size(ceil_div(shape[column_axis_], tile_columns));
+    const bool is_cpu = lang::target().is_cpu();
+    auto [rest, row_tile] = divide(block, is_cpu ? row_tiles : column_tiles);
+    auto [outer, column_tile] = divide(rest, is_cpu ? column_tiles : row_tiles);
+    if (!is_cpu) std::swap(row_tile, column_tile);
     for (int axis = column_axis_ - 1; axis >= 0; --axis) {
       if (axis != row_axis_)
         std::tie(outer, corner_.coordinates[axis]) = divide(outer, frame.size(shape[axis]));

@@ -5,11 +5,21 @@
 #include "kiln/nn/optimizers.hpp"
 #include "kiln/tensor/creation.hpp"
 #include "kiln/tensor/elementwise.hpp"
+#include "tensor/elementwise_op.hpp"
 #include "tensor/evaluate.hpp"
 #include "tensor/primitives.hpp"
 
 namespace kiln::nn {
 namespace {
+
+constexpr Function add_scaled{"add_scaled", Cost::cheap,
+                              [](const Operands& x) { return lang::fma(x[1], x[2], x[0]); }};
+
+/// `function` of two tensors of one shape and type, and a number.
+Tensor combine(const Function& function, const Tensor& a, const Tensor& b, double number) {
+  return map(a.device(), function, a.dtype(), a.shape(),
+             {input(a), input(b), input(number, a.dtype())});
+}
 
 void check_decay(const char* name, double decay) {
   if (!(decay >= 0 && decay < 1)) fail("{} is {}; it must be in [0, 1)", name, decay);
@@ -43,13 +53,17 @@ void Optimizer::apply(std::span<Tensor* const> parameters,
     if (gradients[i]->shape() != shape)
       fail("step: parameter {} has shape {}, but its gradient has {}", i, shape,
            gradients[i]->shape());
-    if (states > 0 && state_[i * states].shape() != shape) {
-      fail("step: parameter {} has shape {}, but in earlier steps had {}", i, shape,
-           state_[i * states].shape());
+    check_same_device("step", parameter, *gradients[i]);
+    const Tensor wide = widen(parameter);
+    const std::span<Tensor> state = std::span(next).subspan(i * states, states);
+    if (states > 0 && (state[0].shape() != shape || state[0].dtype() != wide.dtype() ||
+                       state[0].device() != wide.device())) {
+      fail("step: parameter {} is {} {} on {}, but in earlier steps had {} {} on {}", i,
+           parameter.dtype(), shape, wide.device().id(), state[0].dtype(), state[0].shape(),
+           state[0].device().id());
     }
-    Tensor updated =
-        update(widen(parameter), widen(*gradients[i]), std::span(next).subspan(i * states, states));
-    next.push_back(astype(updated, parameter.dtype()));
+    next.push_back(
+        astype(update(wide, astype(*gradients[i], wide.dtype()), state), parameter.dtype()));
   }
 
   std::vector<const Tensor*> results;
@@ -73,10 +87,8 @@ SGD::SGD(double rate, double momentum)
 }
 
 Tensor SGD::update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state) const {
-  if (state.empty()) return parameter - learning_rate * gradient;
-  Tensor& velocity = state[0];
-  velocity = momentum_ * velocity + gradient;
-  return parameter - learning_rate * velocity;
+  if (!state.empty()) state[0] = combine(add_scaled, gradient, state[0], momentum_);
+  return combine(add_scaled, parameter, state.empty() ? gradient : state[0], -learning_rate);
 }
 
 Adam::Adam(double rate, double beta1, double beta2, double epsilon)
@@ -87,15 +99,25 @@ Adam::Adam(double rate, double beta1, double beta2, double epsilon)
 
 Tensor Adam::update(const Tensor& parameter, const Tensor& gradient,
                     std::span<Tensor> state) const {
-  Tensor& first_moment = state[0];
-  Tensor& second_moment = state[1];
-  first_moment = beta1_ * first_moment + (1 - beta1_) * gradient;
-  second_moment = beta2_ * second_moment + (1 - beta2_) * square(gradient);
-  // Both bias corrections fold into the two scalars.
+  // Four nodes and not eleven: recording is most of a small step's time on a GPU.
+  static constexpr Function average{
+      "average", Cost::cheap, [](const Operands& x) { return lang::fma(x[1] - x[0], x[2], x[0]); }};
+  static constexpr Function average_square{"average_square", Cost::cheap, [](const Operands& x) {
+                                             return lang::fma(x[1] * x[1] - x[0], x[2], x[0]);
+                                           }};
+  static constexpr Function normalize{"normalize", Cost::costly, [](const Operands& x) {
+                                        return x[0] / (lang::sqrt(x[1]) + x[2]);
+                                      }};
+  Tensor& mean = state[0];
+  Tensor& mean_square = state[1];
+  mean = combine(average, mean, gradient, 1 - beta1_);
+  mean_square = combine(average_square, mean_square, gradient, 1 - beta2_);
+  // Both bias corrections fold into the scalars.
   const auto step = static_cast<double>(steps_taken() + 1);
   const double scale = std::sqrt(1 - std::pow(beta2_, step));
-  const double rate = learning_rate * scale / (1 - std::pow(beta1_, step));
-  return parameter - rate * first_moment / (sqrt(second_moment) + epsilon_ * scale);
+  const Tensor direction = combine(normalize, mean, mean_square, epsilon_ * scale);
+  return combine(add_scaled, parameter, direction,
+                 -learning_rate * scale / (1 - std::pow(beta1_, step)));
 }
 
 }  // namespace kiln::nn

@@ -74,9 +74,7 @@ Tensor& assign(const char* operation, Tensor& target, const Tensor& value) {
 Tensor add(const Operand& a, const Operand& b) {
   static constexpr Function function{
       "add", Cost::cheap, [](const Operands& x) { return wrapping(Op::add, x[0], x[1]); }};
-  return ElementwiseOp{function, Typing::any,
-                       [](const Step&, const Tensor& gradient, int) { return gradient; }}
-      .apply({a, b});
+  return ElementwiseOp{function, Typing::any, pass_gradient}.apply({a, b});
 }
 
 Tensor subtract(const Operand& a, const Operand& b) {

@@ -60,31 +60,30 @@ Tensor ElementwiseOp::apply(std::initializer_list<Operand> operands) const {
   if (typing == Typing::predicate) result_type = DType::boolean;
 
   const Device device = first->device();
-  std::array<std::optional<Tensor>, kernels::max_operands> converted;
+  std::vector<Tensor> converted;
+  std::array<const Tensor*, kernels::max_operands> tensors{};
   std::array<graph::Input, kernels::max_operands> inputs;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const Operand& operand = operands.begin()[i];
     const DType wanted = i < conditions ? DType::boolean : type;
-    if (operand.tensor() == nullptr) {
-      inputs[i] = input(operand.scalar(), wanted);
-    } else {
-      inputs[i] = input(operand.tensor()->dtype() == wanted
-                            ? *operand.tensor()
-                            : converted[i].emplace(astype(*operand.tensor(), wanted)));
+    tensors[i] = operand.tensor();
+    if (tensors[i] != nullptr && tensors[i]->dtype() != wanted) {
+      converted.reserve(kernels::max_operands);
+      tensors[i] = &converted.emplace_back(astype(*tensors[i], wanted));
     }
+    inputs[i] = tensors[i] != nullptr ? input(*tensors[i]) : input(operand.scalar(), wanted);
   }
   Tensor result =
       make_tensor(device, {.kind = graph::Kind::apply, .type = result_type, .function = &function},
                   shape, shape, {inputs.data(), operands.size()});
-  if (!is_followed) return result;
-
-  const auto saved = [&](std::size_t i) {
-    if (i >= operands.size()) return Tensor();
-    const Operand& operand = operands.begin()[i];
-    return operand.tensor() == nullptr ? full({}, operand.scalar(), type, device)
-                                       : converted[i].value_or(*operand.tensor());
-  };
-  return Tape::track(std::move(result), derivative, saved(0), saved(1), saved(2));
+  if (is_followed && is_floating(result_type)) {
+    Step& step = Tape::add(result, derivative);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      step.inputs[i] = tensors[i] != nullptr ? *tensors[i]
+                                             : full({}, operands.begin()[i].scalar(), type, device);
+    }
+  }
+  return result;
 }
 
 Tensor astype(const Tensor& x, DType type) {

@@ -80,9 +80,10 @@ Shape with_size(Shape shape, int axis, std::int64_t size) {
 Tensor make_tensor(Device device, const graph::Operation& operation, const Shape& domain,
                    const Shape& shape, std::span<const graph::Input> inputs) {
   const std::int64_t count = shape.count();
-  return Tensor({count == 0 ? graph::upload(device, operation.type, 0, nullptr)
-                            : graph::record(device, operation, domain, count, inputs),
-                 shape, row_major_strides(shape)});
+  graph::View view{{}, shape, row_major_strides(shape)};
+  view.node = count == 0 ? graph::upload(device, operation.type, 0, nullptr)
+                         : graph::record(device, operation, domain, count, inputs);
+  return Tensor(std::move(view));
 }
 
 Tensor map(Device device, const kernels::Function& function, DType type, const Shape& shape,

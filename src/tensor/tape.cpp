@@ -57,12 +57,13 @@ bool Tape::is_current(const Tensor& x) {
   return false;
 }
 
-void Tape::add(Step step, Tensor& result) {
-  if (!is_floating(result.dtype())) return;
+Step& Tape::add(Tensor& result, Step::Rule rule) {
   Tape& tape = *thread_tape;
-  result.tape_id_ = std::uint64_t{tape.serial_} << 32 | (tape.steps_.size() + 1);
+  Step& step = tape.steps_.emplace_back();
+  result.tape_id_ = std::uint64_t{tape.serial_} << 32 | tape.steps_.size();
   step.result = result;
-  tape.steps_.push_back(std::move(step));
+  step.rule = std::move(rule);
+  return step;
 }
 
 std::size_t Tape::begin(std::span<Tensor* const> inputs) {
@@ -75,7 +76,8 @@ std::size_t Tape::begin(std::span<Tensor* const> inputs) {
   ++thread_tape->depth_;
   const std::size_t first = thread_tape->steps_.size();
   for (Tensor* input : inputs) {
-    add({{*input}, {}, [](const Step&, const Tensor& gradient, int) { return gradient; }}, *input);
+    Tensor outer = *input;
+    add(*input, pass_gradient).inputs[0] = std::move(outer);
   }
   return first;
 }

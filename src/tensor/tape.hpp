@@ -24,6 +24,10 @@ struct Step {
   Rule rule;
 };
 
+inline Tensor pass_gradient(const Step& /*step*/, const Tensor& gradient, int /*which*/) {
+  return gradient;
+}
+
 /// The operations that a thread has done on tensors that are being differentiated. Nested
 /// differentiations share one tape, so an outer one sees an inner one's backward pass.
 class Tape {
@@ -34,9 +38,15 @@ class Tape {
   /// Tapes `result` if it is floating and an input is followed, and returns it.
   template <class Rule, class... Inputs>
   static Tensor track(Tensor result, Rule&& rule, const Inputs&... inputs) {
-    if ((follows(inputs) || ...)) add({{inputs...}, {}, std::forward<Rule>(rule)}, result);
+    if ((follows(inputs) || ...) && is_floating(result.dtype())) {
+      Tensor* saved = add(result, std::forward<Rule>(rule)).inputs.data();
+      ((*saved++ = inputs), ...);
+    }
     return result;
   }
+
+  /// Tapes a floating `result`. The caller fills in the inputs.
+  static Step& add(Tensor& result, Step::Rule rule);
 
   static Tensor untracked(Tensor x) {
     x.tape_id_ = 0;
@@ -51,7 +61,7 @@ class Tape {
 
  private:
   static bool is_current(const Tensor& x);
-  static void add(Step step, Tensor& result);
+
   static std::size_t position_of(const Tensor& x);
 
   std::deque<Step> steps_;

@@ -48,10 +48,6 @@ std::optional<graph::Strides> reshaped_strides(const graph::View& view, const Sh
   return strides;
 }
 
-Tensor pass_gradient(const Step& /*step*/, const Tensor& gradient, int /*which*/) {
-  return gradient;
-}
-
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {

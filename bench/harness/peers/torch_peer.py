@@ -82,17 +82,23 @@ class Trainer:
 
     def eager_step(self) -> Array:
         loss = mlp_loss(self._leaves, self._inputs, self._labels)
-        self._update(list(torch.autograd.grad(loss, self._leaves)), fused=True)
+        self._fused_update(list(torch.autograd.grad(loss, self._leaves)))
         return loss.detach()
 
     def traceable_step(self) -> Array:
         """Forward, backward and update as one graph, which the compiler can fuse throughout."""
         differentiate = torch.func.grad_and_value(mlp_loss)
         gradients, loss = differentiate(self._parameters, self._inputs, self._labels)
-        self._update(gradients, fused=False)
+        step = self._steps[0].add_(1)
+        states = zip(self._parameters, gradients, self._means, self._mean_squares, strict=True)
+        # Spelled out, as Dynamo cannot trace torch.optim's own on CUDA.
+        for parameter, gradient, mean, mean_square in states:
+            updated = training.adam_update(parameter, gradient, mean, mean_square, step)
+            for state, value in zip((parameter, mean, mean_square), updated, strict=True):
+                state.copy_(value)
         return loss
 
-    def _update(self, gradients: list[Array], fused: bool) -> None:
+    def _fused_update(self, gradients: list[Array]) -> None:
         adam(
             self._parameters,
             gradients,
@@ -100,8 +106,7 @@ class Trainer:
             self._mean_squares,
             max_exp_avg_sqs=[],
             state_steps=self._steps,
-            fused=fused,
-            foreach=not fused,
+            fused=True,
             capturable=True,
             amsgrad=False,
             beta1=training.BETA1,

@@ -17,7 +17,7 @@ CHECKED_STEPS = 3
 def adam_update(
     parameter: Array, gradient: Array, mean: Array, mean_square: Array, step: Array
 ) -> tuple[Array, Array, Array]:
-    """The new parameter and moments, in NumPy or JAX. `step` counts from 1."""
+    """The new parameter and moments, in NumPy, PyTorch or JAX. `step` counts from 1."""
     mean = BETA1 * mean + (1 - BETA1) * gradient
     mean_square = BETA2 * mean_square + (1 - BETA2) * gradient * gradient
     scale = (mean_square * (1 / (1 - BETA2**step))) ** 0.5 + EPSILON

@@ -22,7 +22,7 @@ class Tensor {
  public:
   /// Holds no value: assign one before any other use.
   Tensor() = default;
-  explicit Tensor(graph::View view) : view_(std::move(view)) {}
+  explicit Tensor(graph::View&& view) : view_(std::move(view)) {}
 
   bool has_value() const { return view_.node.get() != nullptr; }
   const Shape& shape() const { return view().shape; }
