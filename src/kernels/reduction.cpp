@@ -45,9 +45,12 @@ RowSchedule for_cpu(const Fusion& fusion, RowSchedule schedule) {
   }
   constexpr int part_chunks = 2048;
   constexpr int longest_stash = 1 << 15;
-  if (can_split && chunks > 2 * part_chunks) schedule.parts = ceil_div(chunks, part_chunks);
-  if (!can_split && fusion.rank() == fusion.kept_rank() + 1 &&
-      fusion.shape.back() <= longest_stash) {
+  const bool has_one_axis = fusion.rank() == fusion.kept_rank() + 1;
+  if (can_split && chunks > 2 * part_chunks) {
+    schedule.parts = ceil_div(chunks, part_chunks);
+    schedule.reads_in_streams = has_one_axis;
+  }
+  if (!can_split && has_one_axis && fusion.shape.back() <= longest_stash) {
     schedule.stash_length = longest_stash;
   }
   return schedule;

@@ -51,11 +51,10 @@ class RowBlock {
     const int teams = schedule_.teams_in_block();
     Value chunk = block;
     part_ = begin_ = frame_.size(0);
-    end_ = frame_.size(schedule_.reduced.chunks(fusion_));
+    end_ = frame_.size(shared_chunks());
     if (!schedule_.parts.is_literal(1)) {
       std::tie(part_, chunk) = divide(block, frame_.size(schedule_.blocks_for_each_part(fusion_)));
-      const Value length =
-          frame_.size(ceil_div(schedule_.reduced.chunks(fusion_), schedule_.parts));
+      const Value length = frame_.size(ceil_div(shared_chunks(), schedule_.parts));
       begin_ = part_ * length;
       end_ = lang::min(begin_ + length, end_);
     }
@@ -68,6 +67,28 @@ class RowBlock {
     chunk = chunk * teams + (schedule_.team_step == 1 ? thread / schedule_.team : thread % teams);
     return schedule_.kept.locate(frame_, frame_.origin(), chunk,
                                  chunk < frame_.size(schedule_.kept.chunks(fusion_)));
+  }
+
+  /// The chunks of a row that are shared out between its parts.
+  Size shared_chunks() const {
+    if (!schedule_.reads_in_streams) return schedule_.reduced.chunks(fusion_);
+    return fusion_.shape.back() / (Size(schedule_.reduced.lanes) * schedule_.unroll);
+  }
+
+  void sweep(const VisitTile& visit) const {
+    const Space& space = schedule_.reduced;
+    const int unroll = schedule_.unroll;
+    if (!schedule_.reads_in_streams)
+      return space.sweep(frame_, row_.point(), begin_, end_, schedule_.team, unroll, visit);
+    const Value stretch = frame_.size(shared_chunks());
+    lang::loop(begin_, end_, 1, [&](const Value& chunk) {
+      std::vector<Point> tile(unroll);
+      for (int i = 0; i < unroll; ++i)
+        tile[i] = space.in_line(frame_, row_.point(), chunk + i * stretch, false);
+      visit(std::move(tile));
+    });
+    lang::loop(unroll * stretch, lang::select(part_ == 0, frame_.size(space.chunks(fusion_)), 0), 1,
+               [&](const Value& chunk) { visit({space.locate(frame_, row_.point(), chunk)}); });
   }
 
   std::vector<Evaluator> evaluators(std::vector<Point> tile) const {
@@ -177,20 +198,18 @@ class RowBlock {
       for (int row = 0; row < row_.point().width; ++row)
         accumulators[i].emplace_back(reducer_of(reductions[i]));
     }
-    schedule_.reduced.sweep(frame_, row_.point(), begin_, end_, schedule_.team, schedule_.unroll,
-                            [&](std::vector<Point> points) {
-                              std::vector<Evaluator> tile = evaluators(std::move(points));
-                              prepare(tile, pass);
-                              std::vector<std::vector<std::vector<State>>> elements;
-                              elements.reserve(reductions.size());
-                              for (const int term : reductions)
-                                elements.push_back(elements_of(term, tile));
-                              for (std::size_t i = 0; i < reductions.size(); ++i) {
-                                for (std::size_t row = 0; row < elements[i].size(); ++row)
-                                  accumulators[i][row].add(elements[i][row]);
-                              }
-                              finish_tile(tile, pass);
-                            });
+    sweep([&](std::vector<Point> points) {
+      std::vector<Evaluator> tile = evaluators(std::move(points));
+      prepare(tile, pass);
+      std::vector<std::vector<std::vector<State>>> elements;
+      elements.reserve(reductions.size());
+      for (const int term : reductions) elements.push_back(elements_of(term, tile));
+      for (std::size_t i = 0; i < reductions.size(); ++i) {
+        for (std::size_t row = 0; row < elements[i].size(); ++row)
+          accumulators[i][row].add(elements[i][row]);
+      }
+      finish_tile(tile, pass);
+    });
     std::vector<std::vector<State>> states(reductions.size());
     for (std::size_t i = 0; i < reductions.size(); ++i) {
       for (const Accumulator& accumulator : accumulators[i]) states[i].push_back(accumulator.get());

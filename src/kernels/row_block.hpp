@@ -26,6 +26,9 @@ struct RowSchedule {
   /// Each row is cut into so many parts. Part `p` stores its results `p * part_stride` further on.
   Size parts = 1;
   Size part_stride = 0;
+  /// A tile takes its chunks from `unroll` far-apart stretches of the row, since a CPU core reads
+  /// several streams faster than one.
+  bool reads_in_streams = false;
 
   int teams_in_block() const { return block_threads / (team * kept.lanes * reduced.lanes); }
   Size blocks_for_each_part(const Fusion& fusion) const;

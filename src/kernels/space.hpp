@@ -27,6 +27,10 @@ struct Space {
   Point locate(const Frame& frame, Point point, const lang::Value& chunk,
                const lang::Value& exists = true) const;
 
+  /// `point` moved to `chunk` of the line along the last axis that it is on.
+  Point in_line(const Frame& frame, Point point, const lang::Value& chunk,
+                bool may_be_partial) const;
+
   /// The `count` chunks `begin`, `begin + step`, ..., masked from `end` on. The first `certain` are
   /// known to come before it.
   std::vector<Point> tile(const Frame& frame, const Point& base, const lang::Value& begin,
@@ -39,8 +43,6 @@ struct Space {
 
  private:
   Size chunks_in_line(const Fusion& fusion) const;
-  Point in_line(const Frame& frame, Point point, const lang::Value& chunk,
-                bool may_be_partial) const;
 };
 
 /// Whether this lane of the CPU's subgroup is among the first `count`, which may be any number.

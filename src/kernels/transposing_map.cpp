@@ -13,8 +13,7 @@ namespace {
 using lang::Array;
 using lang::Value;
 
-constexpr int tile_rows = 64;
-constexpr int tile_columns = 64;
+int tile_side(const ir::Target& target) { return target.is_cpu() ? 128 : 64; }
 
 class TransposingBlock {
  public:
@@ -24,13 +23,14 @@ class TransposingBlock {
         row_axis_(row_axis),
         column_axis_(frame.fusion.rank() - 1),
         staged_(std::move(staged)),
-        pitch_(tile_columns + (lang::target().is_cpu() ? 0 : 1)),
+        side_(tile_side(lang::target())),
+        pitch_(side_ + (lang::target().is_cpu() ? 0 : 1)),
         corner_(frame.origin()) {
     const Sizes& shape = frame.fusion.shape;
     // Neighbouring blocks share what the device misses most: the CPU's read streams, or the
     // sectors that a GPU writes in part.
-    const Value row_tiles = frame.size(ceil_div(shape[row_axis_], tile_rows));
-    const Value column_tiles = frame.size(ceil_div(shape[column_axis_], tile_columns));
+    const Value row_tiles = frame.size(ceil_div(shape[row_axis_], side_));
+    const Value column_tiles = frame.size(ceil_div(shape[column_axis_], side_));
     const bool is_cpu = lang::target().is_cpu();
     auto [rest, row_tile] = divide(block, is_cpu ? row_tiles : column_tiles);
     auto [outer, column_tile] = divide(rest, is_cpu ? column_tiles : row_tiles);
@@ -39,19 +39,19 @@ class TransposingBlock {
       if (axis != row_axis_)
         std::tie(outer, corner_.coordinates[axis]) = divide(outer, frame.size(shape[axis]));
     }
-    corner_.coordinates[row_axis_] = row_tile * tile_rows;
-    corner_.coordinates[column_axis_] = column_tile * tile_columns;
+    corner_.coordinates[row_axis_] = row_tile * side_;
+    corner_.coordinates[column_axis_] = column_tile * side_;
     rows_ = frame.size(shape[row_axis_]) - corner_.coordinates[row_axis_];
     columns_ = frame.size(shape[column_axis_]) - corner_.coordinates[column_axis_];
     for (const int term : staged_)
-      tiles_.push_back(Array::shared(frame.fusion.terms[term].type, tile_rows * pitch_));
+      tiles_.push_back(Array::shared(frame.fusion.terms[term].type, side_ * pitch_));
   }
 
   void run_on_cpu() const {
     const int lanes = lang::target().subgroup_size;
     const Value lane = lang::lane_index();
-    const Value rows = lang::min(rows_, tile_rows);
-    const Value columns = lang::min(columns_, tile_columns);
+    const Value rows = lang::min(rows_, side_);
+    const Value columns = lang::min(columns_, side_);
     lang::loop(0, columns, lanes, [&](const Value& column) {
       lang::loop(0, rows, lanes, [&](const Value& row) {
         for (std::size_t i = 0; i < staged_.size(); ++i) {
@@ -59,7 +59,7 @@ class TransposingBlock {
           for (int j = 0; j < lanes; ++j) {
             Evaluator input = at(row + lane, lang::min(column + j, columns - 1),
                                  lane_below(rows - row), row_axis_);
-            input.prefetch(row_axis_, tile_rows);
+            input.prefetch(row_axis_, side_);
             square[j] = input.get(staged_[i])[0];
           }
           square = lang::transpose_lanes(square);
@@ -80,16 +80,15 @@ class TransposingBlock {
   }
 
   void run_on_gpu() const {
-    static_assert(tile_rows == tile_columns);
-    constexpr int lines = gpu_block_threads / tile_rows;
-    const Value along = lang::thread_index() % tile_rows;
-    const Value across = lang::thread_index() / tile_rows;
+    const int lines = gpu_block_threads / side_;
+    const Value along = lang::thread_index() % side_;
+    const Value across = lang::thread_index() / side_;
     const auto inside = [&](const Value& row, const Value& column) {
       return (row < rows_) & (column < columns_);
     };
     for (std::size_t i = 0; i < staged_.size(); ++i) {
       std::vector<Value> values;
-      for (int line = 0; line < tile_columns; line += lines) {
+      for (int line = 0; line < side_; line += lines) {
         values.push_back(
             at(along, across + line, inside(along, across + line), row_axis_).get(staged_[i])[0]);
       }
@@ -98,7 +97,7 @@ class TransposingBlock {
     }
     lang::barrier();
     constexpr int unroll = 4;
-    lang::loop(0, tile_rows, lines * unroll, [&](const Value& first) {
+    lang::loop(0, side_, lines * unroll, [&](const Value& first) {
       std::vector<Evaluator> points;
       for (int j = 0; j < unroll; ++j) {
         const Value row = first + across + j * lines;
@@ -127,6 +126,7 @@ class TransposingBlock {
   int row_axis_;
   int column_axis_;
   std::vector<int> staged_;
+  int side_;
   int pitch_;  ///< Odd on a GPU, so that a column spreads over the banks.
   Point corner_;
   Value rows_;  ///< From the corner to the end of the domain.
@@ -137,13 +137,14 @@ class TransposingBlock {
 }  // namespace
 
 std::optional<Stage> schedule_transposing_map(const Fusion& fusion, const ir::Target& target) {
+  const int side = tile_side(target);
   const int last = fusion.rank() - 1;
   for (int row_axis = last - 1; row_axis >= 0; --row_axis) {
     std::vector<int> staged;
     int free_bytes = target.shared_memory_bytes;
     for (int i = 0; i < std::ssize(fusion.terms); ++i) {
       const Term& term = fusion.terms[i];
-      const int bytes = tile_rows * (tile_columns + 1) * size_of(term.type);
+      const int bytes = side * (side + 1) * size_of(term.type);
       if (term.kind != Term::Kind::load || bytes > free_bytes ||
           !term.layout.strides[row_axis].is_literal(1) || term.layout.strides[last].literal())
         continue;
@@ -152,8 +153,8 @@ std::optional<Stage> schedule_transposing_map(const Fusion& fusion, const ir::Ta
     }
     if (staged.empty() || min(fusion.shape[row_axis], fusion.shape[last]) < 16) continue;
     Sizes grid = fusion.shape;
-    grid[row_axis] = ceil_div(grid[row_axis], tile_rows);
-    grid[last] = ceil_div(grid[last], tile_columns);
+    grid[row_axis] = ceil_div(grid[row_axis], side);
+    grid[last] = ceil_div(grid[last], side);
     return Stage{"transpose", fusion, target.is_cpu() ? target.subgroup_size : gpu_block_threads,
                  product(grid), [=](const Frame& frame, const Value& block) {
                    const TransposingBlock tile(frame, block, row_axis, staged);

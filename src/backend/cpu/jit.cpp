@@ -2,6 +2,7 @@
 
 #include <sys/platform/x86.h>
 
+#include <cstring>
 #include <memory>
 
 #include "codegen/codegen.hpp"
@@ -15,8 +16,8 @@ constexpr const char* triple = "x86_64-pc-linux-gnu";
 constexpr const char* passes = "default<O2>";
 // Values of LLVMCodeGenOptLevel, LLVMRelocMode, LLVMCodeModel and LLVMCodeGenFileType.
 constexpr int default_level = 2;
-constexpr int static_relocation = 1;
-constexpr int large_code_model = 6;  // The linker may put code and constants gigabytes apart.
+constexpr int position_independent = 2;
+constexpr int small_code_model = 3;
 constexpr int object_file = 1;
 
 using Owned = std::unique_ptr<void, void (*)(void*)>;
@@ -47,13 +48,8 @@ Jit::Jit() : lanes_(host_lanes()) {
   char* message = nullptr;
   if (llvm_.LLVMGetTargetFromTriple(triple, &target_, &message) != 0)
     fail<DeviceError>("{}: {}", version_, take_message(message));
-  // LLVM 17's default linker works only if LLVM's own symbols are global to the process.
   void* builder = llvm_.LLVMOrcCreateLLJITBuilder();
-  const auto create_linker = [](void* api, void* session, const char* /*triple*/) {
-    return static_cast<LlvmApi*>(api)
-        ->LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(session);
-  };
-  llvm_.LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_linker, &llvm_);
+  llvm_.LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_linker, this);
   check(llvm_.LLVMOrcCreateLLJIT(&linker_, builder), "starting the JIT");
   // libmvec brings libm and libc with it.
   void* generator = nullptr;
@@ -63,8 +59,26 @@ Jit::Jit() : lanes_(host_lanes()) {
   llvm_.LLVMOrcJITDylibAddGenerator(llvm_.LLVMOrcLLJITGetMainJITDylib(linker_), generator);
 }
 
+// LLVM 17's default linker would work only if LLVM's own symbols were global to the process.
+void* Jit::create_linker(void* jit, void* session, const char* /*triple*/) {
+  Jit& self = *static_cast<Jit*>(jit);
+  const auto allocate = [](void* space, std::uintptr_t bytes, unsigned alignment,
+                           auto... /*about*/) {
+    return static_cast<CodeSpace*>(space)->allocate(bytes, alignment);
+  };
+  const auto seal = [](void* space, char** message) {
+    if (static_cast<CodeSpace*>(space)->seal()) return 0;
+    *message = strdup("the system does not allow generated code to run");
+    return 1;
+  };
+  const auto nothing = [](void*) {};
+  return self.llvm_.LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks(
+      session, &self.code_, [](void* space) { return space; }, nothing, allocate, allocate, seal,
+      nothing);
+}
+
 std::string Jit::identity() const {
-  return fmt::format("{} {} {} {} {}", version_, passes, large_code_model, cpu_, features_);
+  return fmt::format("{} {} {} {}", version_, passes, cpu_, features_);
 }
 
 std::string Jit::take_message(char* message) const {
@@ -97,7 +111,7 @@ std::string Jit::compile(const std::string& source) const {
   }
   const Owned machine(
       llvm_.LLVMCreateTargetMachine(target_, triple, cpu_.c_str(), features_.c_str(), default_level,
-                                    static_relocation, large_code_model),
+                                    position_independent, small_code_model),
       llvm_.LLVMDisposeTargetMachine);
   const Owned layout(llvm_.LLVMCreateTargetDataLayout(machine.get()), llvm_.LLVMDisposeTargetData);
   llvm_.LLVMSetTarget(module, triple);

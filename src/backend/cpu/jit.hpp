@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include "backend/cpu/code_space.hpp"
 #include "backend/cpu/llvm_api.hpp"
 
 namespace kiln::cpu {
@@ -25,10 +26,12 @@ class Jit {
   std::uint64_t load(const std::string& binary);
 
  private:
+  static void* create_linker(void* jit, void* session, const char* triple);
   std::string take_message(char* message) const;
   void check(void* error, const char* action) const;
 
   LlvmApi llvm_;
+  CodeSpace code_;
   std::string version_;
   std::string cpu_;
   std::string features_;

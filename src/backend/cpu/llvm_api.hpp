@@ -51,7 +51,13 @@ void LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(void* builder,
                                                      void* (*create)(void* context, void* session,
                                                                      const char* triple),
                                                      void* context);
-void* LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(void* session);
+void* LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks(
+    void* session, void* context, void* (*begin_object)(void*), void (*end_session)(void*),
+    std::uint8_t* (*allocate_code)(void*, std::uintptr_t bytes, unsigned alignment, unsigned id,
+                                   const char* name),
+    std::uint8_t* (*allocate_data)(void*, std::uintptr_t bytes, unsigned alignment, unsigned id,
+                                   const char* name, int is_read_only),
+    int (*finalize)(void*, char** message), void (*end_object)(void*));
 void* LLVMOrcCreateLLJIT(void** jit, void* builder);
 void* LLVMOrcLLJITGetMainJITDylib(void* jit);
 void* LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(void** generator, const char* path,
@@ -101,7 +107,7 @@ struct LlvmApi {
   KILN_IMPORT(LLVMRunPasses);
   KILN_IMPORT(LLVMOrcCreateLLJITBuilder);
   KILN_IMPORT(LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator);
-  KILN_IMPORT(LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager);
+  KILN_IMPORT(LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks);
   KILN_IMPORT(LLVMOrcCreateLLJIT);
   KILN_IMPORT(LLVMOrcLLJITGetMainJITDylib);
   KILN_IMPORT(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath);
