@@ -4,10 +4,27 @@ find_package(nlohmann_json REQUIRED)
 # libtorch/main.cpp is left out: the harness builds it against the peers' own PyTorch.
 add_executable(kiln-bench
   main.cpp
-  workloads/expressions.cpp
   workloads/latency.cpp
+  workloads/memory_bound.cpp
+  workloads/products.cpp
   workloads/reference_training.cpp
   workloads/training.cpp)
 target_include_directories(kiln-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kiln-bench PRIVATE
   kiln::kiln CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+add_custom_target(bench-programs DEPENDS kiln-bench)
+
+# The static library comes first, so that the peer can move to a machine without CLBlast.
+find_library(CLBLAST_LIBRARY NAMES libclblast.a clblast)
+find_path(CLBLAST_INCLUDE_DIR clblast.h)
+find_package(OpenCL QUIET)
+if(CLBLAST_LIBRARY AND CLBLAST_INCLUDE_DIR AND OpenCL_FOUND)
+  add_executable(clblast-peer clblast/main.cpp)
+  target_compile_definitions(clblast-peer PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_include_directories(clblast-peer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(clblast-peer SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
+  target_compile_features(clblast-peer PRIVATE cxx_std_20)
+  target_link_libraries(clblast-peer PRIVATE
+    ${CLBLAST_LIBRARY} OpenCL::OpenCL nlohmann_json::nlohmann_json)
+  add_dependencies(bench-programs clblast-peer)
+endif()

@@ -9,6 +9,7 @@ namespace bench {
 
 /// Admits f32 sums in any order, and refuses TF32, whose error is near 3e-4.
 inline constexpr double f32_tolerance = 5e-5;
+inline constexpr double tf32_tolerance = 2e-3;
 inline constexpr double bf16_tolerance = 1e-2;
 
 struct Check {

@@ -53,7 +53,8 @@ struct PolicyProblem {
 
   /// `step()` returns the actions of one more call, whose frequencies must fit the logits.
   template <class Step>
-  Checks check(const std::vector<float>& logits, Step step) const {
+  Checks check(const std::vector<float>& logits, Step step,
+               double tolerance = f32_tolerance) const {
     constexpr int draws = 500;
     constexpr double most_deviations = 6;
 
@@ -82,7 +83,7 @@ struct PolicyProblem {
         deviations = std::max(deviations, std::abs(counts[i] - mean) / deviation);
       }
     }
-    return {{"logits", logit_error.value(), f32_tolerance},
+    return {{"logits", logit_error.value(), tolerance},
             {"action frequencies", deviations, most_deviations}};
   }
 };

@@ -35,12 +35,12 @@ inline std::string describe_failures(const Checks& checks) {
 /// Makes, times and checks one case. `wait` returns once the device is idle.
 template <class Wait>
 Measurement measure(std::span<const WorkloadType> types, const std::string& spec,
-                    std::uint64_t seed, Wait wait) {
+                    std::uint64_t seed, Wait wait, double budget_seconds = default_budget_seconds) {
   Measurement result{.spec = spec, .failure = ""};
   try {
     RandomData random(seed);
     const auto workload = make_workload(types, spec, random);
-    result.seconds = seconds_per_call([&] { workload->call(); }, wait);
+    result.seconds = seconds_per_call([&] { workload->call(); }, wait, budget_seconds);
     const Checks checks = workload->check();
     result.error = checks.front().error;
     result.failure = describe_failures(checks);

@@ -42,7 +42,7 @@ class RandomData {
     return positions;
   }
 
- private:
+  /// 64 random bits.
   std::uint64_t next() {
     std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
@@ -50,6 +50,7 @@ class RandomData {
     return bits ^ bits >> 31;
   }
 
+ private:
   std::uint64_t state_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <numbers>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -15,6 +16,8 @@ namespace bench::reference {
 using Values = std::vector<double>;
 
 inline double sum(const Values& x) { return std::accumulate(x.begin(), x.end(), 0.0); }
+
+inline double gelu(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
 
 inline Values softmax(Values x) {
   const double largest = std::ranges::max(x);

@@ -7,14 +7,17 @@
 
 namespace bench {
 
+inline constexpr int warm_up_calls = 3;
+/// About how long the timed rounds of one case take in all.
+inline constexpr double default_budget_seconds = 0.2;
+
 /// The host's time per call: the median over rounds of back-to-back calls that end in one `wait`.
 /// harness/peers/timing.py times the Python peers in the same way; change the two together.
 template <class Call, class Wait>
-double seconds_per_call(Call call, Wait wait) {
-  constexpr int warm_up_calls = 3;
-  constexpr double round_seconds = 0.025;
-  constexpr double total_seconds = 0.2;
+double seconds_per_call(Call call, Wait wait, double budget_seconds) {
+  constexpr int planned_rounds = 8;
   constexpr std::size_t fewest_rounds = 3;
+  const double round_seconds = budget_seconds / planned_rounds;
 
   const auto run_round = [&](std::int64_t calls) {
     const auto start = std::chrono::steady_clock::now();
@@ -29,7 +32,7 @@ double seconds_per_call(Call call, Wait wait) {
   while (run_round(calls) < round_seconds / 2 || run_round(calls) < round_seconds / 2) calls *= 2;
 
   std::vector<double> rounds;
-  for (double spent = 0; spent < total_seconds || rounds.size() < fewest_rounds;) {
+  for (double spent = 0; spent < budget_seconds || rounds.size() < fewest_rounds;) {
     spent += rounds.emplace_back(run_round(calls));
   }
   std::ranges::sort(rounds);

@@ -10,8 +10,9 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from harness.cases import SIZE_CLASSES, select_cases
-from harness.catalog import WORKLOADS
+from harness import sweep
+from harness.cases import SIZE_CLASSES, parse_spec, select_cases
+from harness.catalog import LAYOUTS, PRODUCT, WORKLOADS
 from harness.ceilings import probes_for
 from harness.contenders import PEERS, Contest, default_peers
 from harness.device import describe_device
@@ -19,6 +20,7 @@ from harness.report import Report
 from harness.results import KILN
 
 DEFAULT_BINARY = Path(__file__).resolve().parents[2] / "build" / "bench" / "kiln-bench"
+LAYOUT_NAMES = "1 (NN), 2 (TN), 3 (NT) or 4 (TT)"
 
 
 def list_of(choices: Sequence[str], **shorthands: Sequence[str]) -> Callable[[str], list[str]]:
@@ -35,13 +37,16 @@ def list_of(choices: Sequence[str], **shorthands: Sequence[str]) -> Callable[[st
 
 def workload_argument(text: str) -> str:
     name, colon, sizes = text.partition(":")
-    if text != "all" and name not in WORKLOADS:
-        raise argparse.ArgumentTypeError(f"'{name}' is not all, nor one of {', '.join(WORKLOADS)}")
+    if text not in ("all", sweep.SWEEP) and name not in WORKLOADS:
+        names = ", ".join([sweep.SWEEP, *WORKLOADS])
+        raise argparse.ArgumentTypeError(f"'{name}' is not all, nor one of {names}")
     if colon:
         count = len(WORKLOADS[name].cpu_sizes)
         if not re.fullmatch("x".join(["[1-9][0-9]*"] * count), sizes):
             example = "x".join(map(str, WORKLOADS[name].cpu_sizes))
             raise argparse.ArgumentTypeError(f"'{text}' needs sizes as in {name}:{example}")
+        if name == PRODUCT.name and parse_spec(text)[1][-1] not in LAYOUTS:
+            raise argparse.ArgumentTypeError(f"'{text}' must end in a layout: {LAYOUT_NAMES}")
     return text
 
 
@@ -66,7 +71,8 @@ def parse_arguments() -> argparse.Namespace:
         type=workload_argument,
         metavar="WORKLOAD",
         help=f"{', '.join(WORKLOADS)} or all; sizes may follow, as in transpose:1000x300 "
-        f"(default: all but {', '.join(optional)})",
+        f"(default: all but {', '.join(optional)}). A product's sizes are BATCHxMxNxKxLAYOUT, "
+        f"with a layout of {LAYOUT_NAMES}. Or {sweep.SWEEP}, alone: products of many seeded shapes",
     )
     parser.add_argument("--device", help="cpu, cuda:N or opencl:N (default: the best one present)")
     parser.add_argument(
@@ -100,25 +106,46 @@ def parse_arguments() -> argparse.Namespace:
         metavar="PATH",
         help="a build/bench/libtorch-peer from an earlier run with the same version of torch",
     )
-    return parser.parse_intermixed_args()
+    parser.add_argument(
+        "--clblast-binary",
+        type=existing_file,
+        metavar="PATH",
+        help="a prebuilt clblast-peer (default: the one beside kiln-bench)",
+    )
+    arguments = parser.parse_intermixed_args()
+    if sweep.SWEEP in arguments.workloads and len(arguments.workloads) > 1:
+        parser.error(f"{sweep.SWEEP} runs alone")
+    return arguments
 
 
 def main() -> int:
     arguments = parse_arguments()
     device = describe_device(arguments.binary, arguments.device)
     print(f"Benchmarking {device.id} with seed {arguments.seed}", file=sys.stderr)
-    cases = select_cases(arguments.workloads, arguments.sizes, device, arguments.seed)
-    probes = probes_for(cases, device)
+    is_sweep = sweep.SWEEP in arguments.workloads
+    if is_sweep:
+        cases = sweep.sweep_cases(device, arguments.seed)
+    else:
+        cases = select_cases(arguments.workloads, arguments.sizes, device, arguments.seed)
     contest = Contest(
-        device, cases, probes, arguments.seed, arguments.binary, arguments.libtorch_binary
+        device,
+        cases,
+        probes_for(cases, device),
+        arguments.seed,
+        kiln_binary=arguments.binary,
+        libtorch_binary=arguments.libtorch_binary,
+        clblast_binary=arguments.clblast_binary or arguments.binary.with_name("clblast-peer"),
+        budget_seconds=sweep.BUDGET_SECONDS if is_sweep else None,
     )
+    if is_sweep:
+        contest.warm_kernel_cache()
 
     measurements = contest.run(KILN)
     kiln_failed = any(measurement.failure for measurement in measurements)
     for peer in default_peers(device) if arguments.peers is None else arguments.peers:
         measurements += contest.run(peer)
 
-    report = Report(contest, measurements)
+    report = Report(contest, measurements, is_sweep)
     print(report.as_json() if arguments.json else report.as_text())
     return int(kiln_failed)
 

@@ -10,13 +10,14 @@ SIZE_CLASSES = ("stated", "half", "double", "odd", "random", "small", "large")
 WORK_FACTORS = {"half": 0.5, "double": 2, "large": 10}
 FAR_SIZE_TARGET = 0.9
 OPENCL_TARGET = 0.9
+CLBLAST_TARGET = 1.3
 
 
 @dataclass(frozen=True)
 class Case:
     workload: Workload
     sizes: Sizes
-    # One of SIZE_CLASSES, "given" for sizes from the command line, or "ceiling".
+    # One of SIZE_CLASSES, "given" for sizes from the command line, "ceiling", or a sweep's kind.
     size_class: str
 
     @property
@@ -32,12 +33,17 @@ class Case:
     def work(self) -> int:
         return self.workload.work(self.sizes)
 
+    def is_against_clblast(self, device: Device) -> bool:
+        return device.backend == "opencl" and self.workload.name == "matmul-f32"
+
     def target(self, device: Device) -> float | None:
-        if device.backend == "opencl":
+        if device.backend == "opencl" and not self.is_against_clblast(device):
             is_bound = device.is_nvidia_opencl and self.workload.limit.is_memory
             return OPENCL_TARGET if is_bound else None
         if not 0.5 <= self.work / self.workload.work(stated_sizes(self.workload, device)) <= 2:
             return FAR_SIZE_TARGET
+        if self.is_against_clblast(device):
+            return CLBLAST_TARGET
         return self.workload.cuda_target if device.is_gpu else self.workload.cpu_target
 
 

@@ -8,6 +8,9 @@ from math import prod
 
 Sizes = tuple[int, ...]
 
+# The last size of a product: whether its first and its second operand are transposed views.
+LAYOUTS = {1: (False, False), 2: (True, False), 3: (False, True), 4: (True, True)}
+
 
 class Limit(Enum):
     """What bounds a workload. Its work is counted in bytes or in floating-point operations."""
@@ -36,6 +39,8 @@ class Workload:
     is_default: bool = True
     # The work grows as the first size to this power.
     exponent: int = 1
+    # Whether the vendor's library, through PyTorch, is the only peer.
+    against_library: bool = False
 
     @property
     def against_libtorch(self) -> bool:
@@ -49,6 +54,10 @@ def f32_arrays(count: int) -> Callable[[Sizes], int]:
 
 def matmul_operations(sizes: Sizes) -> int:
     return 2 * sizes[0] ** 3
+
+
+def product_operations(sizes: Sizes) -> int:
+    return 2 * prod(sizes[:4])
 
 
 def forward_operations(sizes: Sizes) -> int:
@@ -70,12 +79,32 @@ def matrix(name: str, arrays: int, cuda_target: float = 0.97) -> Workload:
     return Workload(name, Limit.COPY, f32_arrays(arrays), *sizes, cuda_target, cpu_target=2)
 
 
-def matmul(name: str, limit: Limit, cuda_target: float) -> Workload:
+def matmul(name: str, limit: Limit, cuda_target: float, cpu_target: float | None) -> Workload:
     sizes = (4096,), (1024,), (128,)
     return Workload(
-        name, limit, matmul_operations, *sizes, cuda_target, 1, is_default=False, exponent=3
+        name,
+        limit,
+        matmul_operations,
+        *sizes,
+        cuda_target,
+        cpu_target,
+        is_default=False,
+        exponent=3,
     )
 
+
+PRODUCT = Workload(
+    "product",
+    Limit.F32,
+    product_operations,
+    gpu_sizes=(8, 1024, 1024, 1024, 1),
+    cpu_sizes=(8, 256, 256, 256, 1),
+    small_sizes=(2, 32, 32, 32, 1),
+    cuda_target=0.9,
+    cpu_target=0.9,
+    is_default=False,
+    against_library=True,
+)
 
 WORKLOADS = {
     workload.name: workload
@@ -127,8 +156,11 @@ WORKLOADS = {
             cpu_target=1.15,
             is_default=False,
         ),
-        matmul("matmul-f32", Limit.F32, cuda_target=3),
-        matmul("matmul-bf16", Limit.BF16, cuda_target=1),
+        matmul("matmul-f32", Limit.F32, cuda_target=3, cpu_target=1),
+        matmul("matmul-spread", Limit.F32, cuda_target=1.5, cpu_target=None),
+        matmul("matmul-bf16", Limit.BF16, cuda_target=1, cpu_target=1),
+        matmul("matmul-bf16-gelu", Limit.BF16, cuda_target=1, cpu_target=None),
+        PRODUCT,
     )
 }
 

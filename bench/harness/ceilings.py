@@ -24,7 +24,8 @@ class Ceiling:
 def limit_of(case: Case, device: Device) -> Limit | None:
     """The ceiling that it makes sense to hold the case against, if any."""
     limit = case.workload.limit
-    if limit is Limit.LAUNCH:
+    # A product of any shape may be bound by launches, by memory or by arithmetic.
+    if limit is Limit.LAUNCH or case.workload.against_library:
         return None
     fewest = FEWEST_BYTES if limit.is_memory else FEWEST_GPU_OPERATIONS if device.is_gpu else 0
     return limit if case.work >= fewest else None

@@ -8,6 +8,7 @@ from harness.catalog import Limit
 from harness.ceilings import Ceiling, find_ceilings, limit_of
 from harness.contenders import Contest
 from harness.results import COMPILED, EAGER, GRAPH_SUFFIX, KILN, Measurement, fastest
+from harness.sweep import summarize
 
 # A smaller difference than this between two timings is noise.
 NOISE = 1.05
@@ -101,10 +102,12 @@ def describe_ceiling(limit: Limit, ceiling: Ceiling) -> str:
 
 
 class Report:
-    def __init__(self, contest: Contest, measurements: list[Measurement]) -> None:
+    def __init__(self, contest: Contest, measurements: list[Measurement], is_sweep: bool) -> None:
         self._contest = contest
         self._ceilings = find_ceilings(contest.probes, measurements)
         self._rows = [make_row(c, contest, measurements, self._ceilings) for c in contest.cases]
+        ratios = [(case, row.ratio) for case, row in zip(contest.cases, self._rows, strict=True)]
+        self._sweep = summarize(ratios, contest.device) if is_sweep else None
         self._notes = [note for row in self._rows for note in slow_compilations(row)] + [
             f"{each.spec}: {each.contender} failed: {each.failure}"
             for each in measurements
@@ -117,6 +120,7 @@ class Report:
             "seed": self._contest.seed,
             "ceilings": {limit.value: asdict(each) for limit, each in self._ceilings.items()},
             "rows": [asdict(row) for row in self._rows],
+            "sweep": asdict(self._sweep) if self._sweep else None,
             "notes": self._notes,
         }
         return json.dumps(document, indent=2)
@@ -128,4 +132,6 @@ class Report:
             limits = (describe_ceiling(*entry) for entry in self._ceilings.items())
             lines.append(f"Limits: {', '.join(limits)}")
         lines += ["", *markdown_table([cells(row) for row in self._rows]), "", *self._notes]
+        if self._sweep:
+            lines += self._sweep.lines()
         return "\n".join(lines).rstrip()

@@ -2,6 +2,7 @@
 
 #include "common/latency_problems.hpp"
 #include "workloads/mlp.hpp"
+#include "workloads/tolerance.hpp"
 #include "workloads/workloads.hpp"
 
 namespace bench {
@@ -36,7 +37,8 @@ class PolicyStep final : public Workload {
   void call() override { step(); }
 
   Checks check() override {
-    return problem_.check(logits().to_vector<float>(), [&] { return step(); });
+    return problem_.check(
+        logits().to_vector<float>(), [&] { return step(); }, f32_product_tolerance());
   }
 
  private:

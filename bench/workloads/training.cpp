@@ -4,6 +4,7 @@
 
 #include "workloads/mlp.hpp"
 #include "workloads/reference_training.hpp"
+#include "workloads/tolerance.hpp"
 #include "workloads/workloads.hpp"
 
 namespace bench {
@@ -58,9 +59,11 @@ class TrainingStep final : public Workload {
   /// Starts again from the initial network, and follows the first steps in double precision.
   Checks check() override {
     constexpr int checked_steps = 3;
-    constexpr double gradient_tolerance = 1e-3;
+    // TF32's rounding flips the derivatives of ReLUs near zero, far beyond its own error.
+    const bool is_tf32 = matmul_options().allow_tf32;
+    const double gradient_tolerance = is_tf32 ? 0.1 : 1e-3;
     // Adam's first update is nearly the gradient's sign, which rounding decides for tiny ones.
-    constexpr double update_tolerance = 2e-2;
+    const double update_tolerance = is_tf32 ? 0.4 : 2e-2;
 
     const std::vector<reference::Example> batch = upload_checkable_batch();
     model_ = Mlp(initial_);
@@ -81,7 +84,7 @@ class TrainingStep final : public Workload {
       check_parameters("gradient", first_gradient, gradient, nullptr, gradient_tolerance, checks);
       check_parameters("update", model_, expected, &initial_, update_tolerance, checks);
     }
-    checks.insert(checks.begin(), {"losses", loss_error.value(), f32_tolerance});
+    checks.insert(checks.begin(), {"losses", loss_error.value(), f32_product_tolerance()});
     return checks;
   }
 

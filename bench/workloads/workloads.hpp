@@ -7,8 +7,8 @@
 // Kiln's workloads, written in its public API. They run on the default device.
 namespace bench {
 
-/// Pure functions of inputs that stay on the device.
-std::vector<WorkloadType> expression_workloads();
+std::vector<WorkloadType> memory_bound_workloads();
+std::vector<WorkloadType> product_workloads();
 /// Work so small that the cost of a call is all that counts.
 std::vector<WorkloadType> latency_workloads();
 std::vector<WorkloadType> training_workloads();

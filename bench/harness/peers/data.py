@@ -1,6 +1,6 @@
 """Random inputs, and the measure of a result's error."""
 
-from math import prod
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,17 +13,18 @@ Array: TypeAlias = Any
 # As in bench/common/check.hpp.
 TOLERANCES = {"float32": 5e-5, "bfloat16": 1e-2}
 
-# Drawing gigabytes would take longer than timing them. A prime period lines up with no row.
-PERIOD = 1_000_003
+# Draws normal f32 values of a shape on the device, with the framework's own generator.
+Normal: TypeAlias = Callable[[Sizes], Array]
 
 
 class RandomData:
+    """Draws on the host."""
+
     def __init__(self, seed: int) -> None:
         self._generator = np.random.default_rng(seed)
 
-    def normal(self, shape: Sizes, deviation: float = 1, mean: float = 0) -> Array:
-        values = self._generator.standard_normal(min(prod(shape), PERIOD), dtype=np.float32)
-        return np.resize(values * deviation + mean, shape)
+    def normal(self, shape: Sizes, deviation: float = 1) -> Array:
+        return self._generator.standard_normal(shape, dtype=np.float32) * deviation
 
     def below(self, limit: int, count: int) -> Array:
         return self._generator.integers(limit, size=count)

@@ -1,16 +1,17 @@
 """JAX, under jax.jit."""
 
 from functools import partial
+from itertools import count
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from harness.peers import worker
-from harness.peers.data import Array
+from harness.peers.data import Array, Normal
 from harness.peers.expressions import Expression, Operations
 from harness.peers.training import Training, adam_update
-from harness.peers.worker import Modes, Runnable
+from harness.peers.worker import Modes, Runnable, Scope
 
 JIT = "jax-jit"
 
@@ -31,6 +32,8 @@ OPERATIONS = Operations(
     layer_norm=partial(jax.nn.standardize, epsilon=1e-5),
     transposed_copy=jnp.transpose,
     matmul=matmul,
+    matmul_add=lambda a, b, bias: matmul(a, b) + bias,
+    gelu=partial(jax.nn.gelu, approximate=False),
     negate_into=lambda x, _: -x,
 )
 
@@ -74,8 +77,12 @@ class Jax:
         platform, _, index = device_id.partition(":")
         jax.config.update("jax_default_device", jax.devices(platform)[int(index or 0)])
 
-    def expression_modes(self, problem: Expression, is_probe: bool) -> Modes:
-        inputs = [jnp.array(x, problem.dtype) for x in problem.inputs]
+    def generator(self, seed: int) -> Normal:
+        key, draws = jax.random.key(seed), count()
+        return lambda shape: jax.random.normal(jax.random.fold_in(key, next(draws)), shape)
+
+    def expression_modes(self, problem: Expression, scope: Scope) -> Modes:
+        inputs = [x.astype(problem.dtype) for x in problem.inputs]
         function = jax.jit(partial(problem.formula, OPERATIONS))
         return {JIT: lambda: Runnable(partial(function, *inputs))}
 

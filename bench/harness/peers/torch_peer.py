@@ -8,10 +8,10 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from harness.peers import training, worker
-from harness.peers.data import Array
+from harness.peers.data import Array, Normal
 from harness.peers.expressions import Expression, Operations
 from harness.peers.timing import WARM_UP_CALLS
-from harness.peers.worker import Modes, Runnable
+from harness.peers.worker import Modes, Runnable, Scope
 from harness.results import COMPILED, EAGER, GRAPH_SUFFIX
 
 OPERATIONS = Operations(
@@ -22,6 +22,8 @@ OPERATIONS = Operations(
     layer_norm=lambda x: functional.layer_norm(x, x.shape[-1:]),
     transposed_copy=lambda x: x.t().contiguous(),
     matmul=torch.matmul,
+    matmul_add=lambda a, b, bias: torch.addmm(bias, a, b),
+    gelu=functional.gelu,
     negate_into=lambda x, out: torch.neg(x, out=out),
 )
 
@@ -126,24 +128,31 @@ class Torch:
         if self._is_cuda:
             torch.cuda.set_device(self._device.index or 0)
 
-    def expression_modes(self, problem: Expression, is_probe: bool) -> Modes:
+    def generator(self, seed: int) -> Normal:
+        state = torch.Generator(self._device).manual_seed(seed)
+        return partial(torch.randn, generator=state, device=self._device)
+
+    def expression_modes(self, problem: Expression, scope: Scope) -> Modes:
         dtype = getattr(torch, problem.dtype)
-        inputs = [torch.from_numpy(x).to(self._device, dtype, copy=True) for x in problem.inputs]
+        inputs = [x.to(dtype) for x in problem.inputs]
         formula = problem.formula
 
         def function(*arguments: Array) -> Array:
             return formula(OPERATIONS, *arguments)
 
         eager = Runnable(partial(function, *inputs))
-        if is_probe:
-            # A probe is one large library call, which compiling cannot improve.
+        if scope is Scope.PROBE:
             return {EAGER: lambda: eager}
-        return self._modes(eager, Runnable(partial(compiled(function), *inputs)))
+        modes = self._modes(EAGER, eager)
+        if scope is Scope.ALL:
+            modes |= self._modes(COMPILED, Runnable(partial(compiled(function), *inputs)))
+        return modes
 
     def training_modes(self, problem: training.Training) -> Modes:
         trainer = Trainer(problem, self._device)
         eager = Runnable(trainer.eager_step, trainer.reset)
-        return self._modes(eager, Runnable(compiled(trainer.traceable_step), trainer.reset))
+        optimized = Runnable(compiled(trainer.traceable_step), trainer.reset)
+        return self._modes(EAGER, eager) | self._modes(COMPILED, optimized)
 
     def wait(self, result: Array) -> None:
         if self._is_cuda:
@@ -152,11 +161,10 @@ class Torch:
     def to_numpy(self, x: Array) -> Array:
         return x.float().cpu().numpy()
 
-    def _modes(self, eager: Runnable, optimized: Runnable) -> Modes:
-        modes: Modes = {EAGER: lambda: eager, COMPILED: lambda: optimized}
+    def _modes(self, name: str, runnable: Runnable) -> Modes:
+        modes: Modes = {name: lambda: runnable}
         if self._is_cuda:
-            modes[EAGER + GRAPH_SUFFIX] = partial(captured, eager)
-            modes[COMPILED + GRAPH_SUFFIX] = partial(captured, optimized)
+            modes[name + GRAPH_SUFFIX] = partial(captured, runnable)
         return modes
 
 

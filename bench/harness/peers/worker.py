@@ -6,12 +6,15 @@ import math
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from enum import Enum, auto
+from functools import partial
 from typing import Protocol
 
 from harness.cases import parse_spec
-from harness.peers.data import TOLERANCES, Array, RandomData, relative_error
+from harness.catalog import WORKLOADS
+from harness.peers.data import TOLERANCES, Array, Normal, RandomData, relative_error
 from harness.peers.expressions import EXPRESSIONS, Expression
-from harness.peers.timing import seconds_per_call
+from harness.peers.timing import DEFAULT_BUDGET_SECONDS, seconds_per_call
 from harness.peers.training import CHECKED_STEPS, Training
 from harness.results import Measurement
 
@@ -28,8 +31,19 @@ class Runnable:
 Modes = dict[str, Callable[[], Runnable]]
 
 
+class Scope(Enum):
+    """Which of its modes a framework enters."""
+
+    # One large library call, which neither compiling nor a graph can improve.
+    PROBE = auto()
+    # The vendor's library, with and without the cost of launching it.
+    LIBRARY = auto()
+    ALL = auto()
+
+
 class Framework(Protocol):
-    def expression_modes(self, problem: Expression, is_probe: bool) -> Modes: ...
+    def generator(self, seed: int) -> Normal: ...
+    def expression_modes(self, problem: Expression, scope: Scope) -> Modes: ...
     def training_modes(self, problem: Training) -> Modes: ...
     def wait(self, result: Array) -> None: ...
     def to_numpy(self, x: Array) -> Array: ...
@@ -38,36 +52,44 @@ class Framework(Protocol):
 @dataclass(frozen=True)
 class Trial:
     modes: Modes
-    # Runs a mode again, and gives the values to set against `expected`.
+    # Runs a mode again, and gives the values for `error_of`.
     observe: Callable[[Runnable], Array]
-    expected: Array
+    error_of: Callable[[Array], float]
     tolerance: float
+
+
+def scope_of(name: str, is_probe: bool) -> Scope:
+    if is_probe:
+        return Scope.PROBE
+    return Scope.LIBRARY if WORKLOADS[name].against_library else Scope.ALL
 
 
 def prepare(framework: Framework, spec: str, seed: int, is_probe: bool) -> Trial:
     name, sizes = parse_spec(spec)
     if name in EXPRESSIONS:
-        expression = EXPRESSIONS[name](sizes, RandomData(seed))
+        expression = EXPRESSIONS[name](sizes, framework.generator(seed))
         return Trial(
-            framework.expression_modes(expression, is_probe),
+            framework.expression_modes(expression, scope_of(name, is_probe)),
             lambda runnable: framework.to_numpy(runnable.call()[expression.result_sample]),
-            expression.expected(),
+            expression.error_measure(framework.to_numpy),
             TOLERANCES[expression.dtype],
         )
     training = Training(sizes, RandomData(seed))
     return Trial(
         framework.training_modes(training),
         lambda runnable: [float(framework.to_numpy(runnable.call())) for _ in range(CHECKED_STEPS)],
-        training.expected(),
+        partial(relative_error, expected=training.expected()),
         TOLERANCES["float32"],
     )
 
 
-def measure(framework: Framework, trial: Trial, spec: str, mode: str) -> Measurement:
+def measure(
+    framework: Framework, trial: Trial, spec: str, mode: str, budget_seconds: float
+) -> Measurement:
     runnable = trial.modes[mode]()
-    seconds = seconds_per_call(runnable.call, framework.wait)
+    seconds = seconds_per_call(runnable.call, framework.wait, budget_seconds)
     runnable.reset()
-    error = relative_error(trial.observe(runnable), trial.expected)
+    error = trial.error_of(trial.observe(runnable))
     is_right = error <= trial.tolerance
     failure = "" if is_right else f"wrong result: error {error:.1e}, limit {trial.tolerance:.0e}"
     return Measurement(spec, mode, seconds, error if math.isfinite(error) else None, failure)
@@ -82,7 +104,9 @@ def report(measurement: Measurement) -> None:
     print(json.dumps(asdict(measurement)), flush=True)
 
 
-def run_case(framework: Framework, name: str, spec: str, seed: int, is_probe: bool) -> None:
+def run_case(
+    framework: Framework, name: str, spec: str, seed: int, is_probe: bool, budget_seconds: float
+) -> None:
     """Whatever goes wrong, the other modes and cases still run."""
     try:
         trial = prepare(framework, spec, seed, is_probe)
@@ -91,7 +115,7 @@ def run_case(framework: Framework, name: str, spec: str, seed: int, is_probe: bo
         return
     for mode in trial.modes:
         try:
-            report(measure(framework, trial, spec, mode))
+            report(measure(framework, trial, spec, mode, budget_seconds))
         except Exception as error:
             report(failed(spec, mode, error))
 
@@ -99,6 +123,9 @@ def run_case(framework: Framework, name: str, spec: str, seed: int, is_probe: bo
 def main(name: str, open_framework: Callable[[str], Framework]) -> None:
     parser = argparse.ArgumentParser(description=f"Times and checks {name}; prints JSON lines.")
     parser.add_argument("--probe", action="append", default=[], help="a case that sets a ceiling")
+    parser.add_argument(
+        "--budget", type=float, default=DEFAULT_BUDGET_SECONDS, help="seconds a mode"
+    )
     parser.add_argument("device", help="cpu or cuda:N")
     parser.add_argument("seed", type=int)
     parser.add_argument("cases", nargs="+", help="such as softmax-rows:4096x2048")
@@ -106,4 +133,4 @@ def main(name: str, open_framework: Callable[[str], Framework]) -> None:
 
     framework = open_framework(arguments.device)
     for spec in arguments.cases:
-        run_case(framework, name, spec, arguments.seed, spec in arguments.probe)
+        run_case(framework, name, spec, arguments.seed, spec in arguments.probe, arguments.budget)
