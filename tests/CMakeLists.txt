@@ -24,6 +24,8 @@ add_executable(kiln-tests
   tensor/errors_test.cpp
   tensor/indexing_test.cpp
   tensor/matmul_test.cpp
+  tensor/matmul_accuracy_test.cpp
+  tensor/blas_test.cpp
   tensor/normalization_test.cpp
   tensor/random_test.cpp
   tensor/reductions_test.cpp
@@ -47,7 +49,7 @@ target_precompile_headers(kiln-tests PRIVATE <gtest/gtest.h> <random> <kiln/kiln
 # Optimising the tests would take longer than running them; only the host reference has hot loops.
 target_compile_options(kiln-tests PRIVATE -O0)
 set_source_files_properties(support/array_layout.cpp support/array_maths.cpp support/checks.cpp
-  PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+  tensor/matmul_accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 if(rapidcheck_FOUND)
   target_sources(kiln-tests PRIVATE

@@ -6,6 +6,7 @@
 #include "kiln/runtime/buffer.hpp"
 #include "kiln/runtime/stats.hpp"
 #include "kiln/tensor/autodiff.hpp"
+#include "kiln/tensor/blas.hpp"
 #include "kiln/tensor/creation.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/indexing.hpp"

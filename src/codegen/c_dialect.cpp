@@ -9,13 +9,14 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; type
 typedef float f32; typedef double f64;
 template <class T, int N> struct alignas(sizeof(T) * N) Vector { T v[N]; };
 template <class To, class From> __device__ To bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+struct alignas(64) TensorMap { u64 words[16]; };
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 #define FUNCTION __device__ inline
 #define BUFFER_PARAMETER(T, name) T* name
 #define OPEN_BUFFER(T, name)
 #define GLOBAL
 #define LOCAL
-#define SHARED_MEMORY(bytes) __shared__ __align__(16) u8 shared_memory[bytes]
+#define SHARED_MEMORY(bytes) __shared__ __align__(1024) u8 shared_memory[bytes]
 #define VECTOR(T, n) Vector<T, n>
 #define COMPONENT(x, i) x.v[0x##i]
 #define BITCAST(T, x) bitcast<T>(x)
@@ -65,11 +66,12 @@ SHUFFLE(shuffle_lane, "idx")
 SHUFFLE(shuffle_xor, "bfly")
 )";
 
-constexpr const char* ptx_min_max =
+constexpr const char* sm80_arithmetic =
     R"(#define MIN_MAX(op) FUNCTION f32 op##_f32(f32 a, f32 b) { f32 y; \
   asm(#op ".NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y; }
 MIN_MAX(min)
 MIN_MAX(max)
+FUNCTION u16 to_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 )";
 
 // The next kernel of the stream may be set up while this one runs; it waits here before it reads.
@@ -84,7 +86,7 @@ std::string c_prelude(const ir::Target& target) {
   std::string text = is_cuda ? cuda : opencl;
   if (!is_cuda && target.has_f64) text += opencl_f64;
   if (target.subgroup_size > 1) text += ptx_shuffles;
-  if (target.has_nan_min_max()) text += ptx_min_max;
+  if (target.has_sm80_arithmetic()) text += sm80_arithmetic;
   return text + (target.has_dependent_launch() ? dependent_launch : "#define BEGIN()\n");
 }
 

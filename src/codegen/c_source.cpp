@@ -53,10 +53,14 @@ class CEmitter {
         parameters += fmt::format("\n    {} p{}", stored_as(type), i);
       }
     }
-    out_ += fmt::format("\nKERNEL({}) {}({}) {{\n{}", kernel_.block_threads, entry_point,
-                        parameters, openings);
-    if (kernel_.shared_bytes > 0)
+    for (std::size_t i = 0; i < kernel_.tensor_maps.size(); ++i)
+      parameters += fmt::format(",\n    const __grid_constant__ TensorMap map{}", i);
+    out_ += fmt::format("\n{} {}({}) {{\n{}", attributes(), entry_point, parameters, openings);
+    if (target_.language == ir::Language::cuda && kernel_.shared_bytes > most_static_shared_bytes) {
+      out_ += fmt::format("  extern SHARED_MEMORY();  // {} bytes\n", kernel_.shared_bytes);
+    } else if (kernel_.shared_bytes > 0) {
       out_ += fmt::format("  SHARED_MEMORY({});\n", kernel_.shared_bytes);
+    }
     out_ += "  BEGIN();\n";
     emit_region(kernel_.body);
     return out_ + "}\n";
@@ -66,6 +70,15 @@ class CEmitter {
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
     out_.append(2 * depth_, ' ').append(fmt::format(format, std::forward<Args>(args)...)) += '\n';
+  }
+
+  std::string attributes() const {
+    std::string text = fmt::format("KERNEL({}", kernel_.block_threads);
+    if (kernel_.resident_blocks > 0 && target_.language == ir::Language::cuda)
+      text += fmt::format(", {}", kernel_.resident_blocks);
+    return text + (kernel_.cluster_blocks > 1
+                       ? fmt::format(") __cluster_dims__({}, 1, 1)", kernel_.cluster_blocks)
+                       : ")");
   }
 
   std::string name(Id id) const {
@@ -80,6 +93,7 @@ class CEmitter {
       case Op::buffer: return fmt::format("p{}", value.immediate);
       case Op::shared:
         return fmt::format("((LOCAL {}*)(shared_memory + {}))", stored_as(type), value.immediate);
+      case Op::tensor_map: return fmt::format("((u64)&map{})", value.immediate);
       case Op::block_index: return "BLOCK_INDEX";
       case Op::thread_index: return "((i32)THREAD_INDEX)";
       case Op::subgroup_index:
@@ -99,7 +113,7 @@ class CEmitter {
 
   std::string min_or_max(const Instruction& instruction) const {
     const bool is_min = instruction.op == Op::min;
-    if (instruction.type == DType::f32 && target_.has_nan_min_max())
+    if (instruction.type == DType::f32 && target_.has_sm80_arithmetic())
       return call(is_min ? "min_f32" : "max_f32", instruction);
     const std::string a = name(instruction.operands[0]);
     const std::string b = name(instruction.operands[1]);
@@ -118,11 +132,15 @@ class CEmitter {
       case Op::max: return min_or_max(instruction);
       case Op::select: return fmt::format("{} ? {} : {}", operand(0), operand(1), operand(2));
       case Op::cast:
-        if (instruction.type == DType::f16) return call("to_f16", instruction);
+        if (is_half(instruction.type))
+          return call(fmt::format("to_{}", instruction.type), instruction);
         if (kernel_[instruction.operands[0]].type == DType::f16)
           return call("from_f16", instruction);
         return fmt::format("({}){}", type, operand(0));
       case Op::bitcast: return fmt::format("BITCAST({}, {})", type, operand(0));
+      case Op::address:
+        return type == DType::u32 ? call("(u32)__cvta_generic_to_shared", instruction)
+                                  : "(u64)" + operand(0);
       case Op::extract:
         return fmt::format("COMPONENT({}, {:x})", operand(0), instruction.immediate);
       case Op::read:
@@ -168,6 +186,22 @@ class CEmitter {
     line("{0}{{ {1} v{2} = {{{3}}}; {4} = v{2}; }}", guard, type, id, components, place);
   }
 
+  void emit_ptx(const Instruction& instruction) {
+    std::string changed;
+    std::string read;
+    for (const Id id : instruction.operands) {
+      const DType type = kernel_[id].type;
+      const bool is_variable = kernel_[id].op == Op::variable;
+      const char registers =
+          type == DType::f32 ? 'f' : (size_of(type) == 8 ? 'l' : (size_of(type) == 2 ? 'h' : 'r'));
+      std::string& list = is_variable ? changed : read;
+      list += fmt::format(R"({}"{}{}"({}))", list.empty() ? "" : ", ", is_variable ? "+" : "",
+                          registers, name(id));
+    }
+    line(R"(asm volatile({:?} : {} : {} : "memory");)", kernel_.ptx[instruction.immediate], changed,
+         read);
+  }
+
   void emit_region(const ir::Region& region) {
     ++depth_;
     for (const Id id : region) {
@@ -177,6 +211,7 @@ class CEmitter {
         case Op::load:
         case Op::store: emit_access(id); break;
         case Op::prefetch: break;
+        case Op::ptx: emit_ptx(instruction); break;
         case Op::write: line("{} = {};", operand(0), operand(1)); break;
         case Op::barrier: line("BARRIER();"); break;
         case Op::branch:

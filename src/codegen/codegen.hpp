@@ -10,6 +10,9 @@ namespace kiln::codegen {
 
 inline constexpr const char* entry_point = "kiln_kernel";
 
+/// Past this, a CUDA launch must ask for the shared memory.
+inline constexpr int most_static_shared_bytes = 48 << 10;
+
 struct Source {
   std::string text;
   /// Bytes that a CPU thread must provide for values that live across barriers.

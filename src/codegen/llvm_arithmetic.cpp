@@ -40,6 +40,17 @@ Reg library_call(LlvmWriter& writer, std::string_view name, const std::vector<Re
                                 : result;
 }
 
+/// As assembly, since LLVM's intrinsic has had several signatures.
+Reg dot_bf16(LlvmWriter& writer, const std::vector<Reg>& operands) {
+  Reg sum = writer.widen(operands[2]);
+  const Reg a = writer.widen(operands[0]);
+  const Reg b = writer.widen(operands[1]);
+  sum.name = writer.assign(
+      R"(call {} asm "vdpbf16ps $2, $1, $0", "=v,v,v,0"({}, {}, {}) nounwind willreturn memory(none))",
+      sum.type(), a.typed(), b.typed(), sum.typed());
+  return operands[2].count == 1 ? writer.extract(sum, LlvmWriter::constant(DType::i32, 0)) : sum;
+}
+
 Reg cast(LlvmWriter& writer, const Reg& value, DType to) {
   const DType from = value.element;
   const std::string half = value.count == 1 ? "half" : fmt::format("<{} x half>", value.count);
@@ -151,6 +162,7 @@ Reg integer_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operan
 Reg emit_arithmetic(LlvmWriter& writer, Op op, DType type, const std::vector<Reg>& operands) {
   switch (op) {
     case Op::select: return writer.select(operands[0], operands[1], operands[2]);
+    case Op::dot_bf16: return dot_bf16(writer, operands);
     case Op::cast: return cast(writer, operands[0], type);
     case Op::bitcast: return writer.convert("bitcast", operands[0], type);
     default:

@@ -80,6 +80,7 @@ void Capture::describe(Node& node) {
   entry.function = operation.function;
   entry.reduction = operation.reduction;
   entry.axes = operation.axes;
+  entry.matmul = operation.matmul;
   entry.rank = node.domain.rank();
   for (const std::int64_t size : node.domain) sizes.push_back(size);
   if (has_extent(operation.kind)) sizes.insert(sizes.end(), {operation.extent, operation.stride});

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernels/function.hpp"
+#include "kiln/core/matmul_options.hpp"
 #include "kiln/graph/view.hpp"
 #include "kiln/runtime/device.hpp"
 
@@ -30,6 +31,7 @@ struct Operation {
   const kernels::Function* function = nullptr;
   std::int64_t extent = 0;
   std::int64_t stride = 0;
+  MatmulOptions matmul;
 };
 
 /// A view, which broadcasts to the operation's domain; or else a scalar.

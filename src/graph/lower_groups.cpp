@@ -97,7 +97,8 @@ class Lowering {
         term.kind = Term::Kind::product;
         fusion_.product = {entry.type, vertex.extent,
                            factor(vertex.edges[0].source, member.reads[0], entry.rank - 1),
-                           factor(vertex.edges[1].source, member.reads[1], entry.rank - 2)};
+                           factor(vertex.edges[1].source, member.reads[1], entry.rank - 2),
+                           entry.matmul};
         break;
       case Kind::reduce: term.kind = Term::Kind::reduce; break;
       case Kind::scatter: term.kind = Term::Kind::scatter; break;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/bits.hpp"
 
@@ -27,9 +28,11 @@ class MemoryPlanner {
         is_taken_(bytes.size()) {
     for (int batch = 0; batch < std::ssize(batches); ++batch) {
       for (const Stage* stage : batches[batch]) {
+        // An alternative has a launch of its own, straight after the stage that it stands for.
+        const Stage* reader = stage->is_alternative ? batches[batch - 1][0] : stage;
         for (const BufferId buffer : stage->fusion.buffers_read()) {
           LastRead& last = last_reads_[buffer];
-          last = {batch, last.batch == batch && last.only_stage != stage ? nullptr : stage};
+          last = {batch, last.batch == batch && last.only_stage != reader ? nullptr : reader};
         }
       }
     }
@@ -38,7 +41,9 @@ class MemoryPlanner {
   void run() {
     for (int batch = 0; batch < std::ssize(batches_); ++batch) {
       for (const Stage* stage : batches_[batch]) {
-        for (const Store& store : stage->fusion.stores) place(*stage, store, batch);
+        for (const Store& store : stage->fusion.stores) {
+          if (placed_.insert(store.buffer).second) place(*stage, store, batch);
+        }
       }
     }
     kernels::Sizes offsets{0};
@@ -122,6 +127,7 @@ class MemoryPlanner {
   Plan& plan_;
   std::vector<LastRead> last_reads_;
   std::vector<bool> is_taken_;
+  std::set<BufferId> placed_;
   std::vector<Slot> slots_;
   std::map<BufferId, int> slot_of_;
 };

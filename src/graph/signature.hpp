@@ -26,7 +26,8 @@ struct Entry {
   bool is_output;
   /// Something outside the plan refers to it. If not, a stored node's memory may be reused.
   bool is_held;
-  std::uint8_t padding;
+  std::array<std::uint8_t, 7> padding;
+  MatmulOptions matmul;
 
   friend bool operator==(const Entry&, const Entry&) = default;
 };

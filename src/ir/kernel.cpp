@@ -20,6 +20,11 @@ Id Kernel::add(Instruction instruction) {
   return static_cast<Id>(instructions.size()) - 1;
 }
 
+Kernel Kernel::declaration() const {
+  return {name,        block_threads, shared_bytes,   parameters,
+          tensor_maps, ptx,           cluster_blocks, resident_blocks};
+}
+
 std::optional<std::int64_t> Kernel::integer_constant(Id id) const {
   const Instruction& instruction = instructions[id];
   if (instruction.op != Op::constant || is_floating(instruction.type)) return std::nullopt;

@@ -33,6 +33,20 @@ struct Parameter {
   bool is_buffer;
 };
 
+/// Describes to Hopper's copy engine a stack of matrices of 16-bit elements, which it moves in
+/// square boxes. The launch builds it from the parameters at these positions.
+struct TensorMap {
+  static constexpr int box = 64;
+  /// Matrices may start at any multiple of so many elements.
+  static constexpr int step = 8;
+
+  int buffer;
+  int row_length;
+  int rows;
+  int pitch;
+  int steps;  ///< More than the last matrix's start, in steps.
+};
+
 /// What each thread of a one-dimensional grid of blocks runs. Leaves belong to no region, and are
 /// visible everywhere.
 struct Kernel {
@@ -40,11 +54,19 @@ struct Kernel {
   int block_threads = 1;
   int shared_bytes = 0;
   std::vector<Parameter> parameters;
+  std::vector<TensorMap> tensor_maps;
+  std::vector<std::string> ptx;
+  /// Consecutive blocks that run together, and can reach each other's shared memory.
+  int cluster_blocks = 1;
+  /// Above zero: so many blocks must fit on a multiprocessor, which fixes a thread's registers.
+  int resident_blocks = 0;
   std::vector<Instruction> instructions;
   Region body;
 
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id add(Instruction instruction);
+  /// A copy with no instructions, for a pass to fill.
+  Kernel declaration() const;
 
   /// The value of an integer or bool constant.
   std::optional<std::int64_t> integer_constant(Id id) const;

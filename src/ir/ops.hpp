@@ -10,10 +10,11 @@
 // sign of its first operand. Nothing is contracted or reassociated. f16 and bf16 are only moved and
 // cast.
 #define KILN_IR_OPS(X)                                                                           \
-  X(constant, leaf, any)  /* immediate: the bits */                                              \
-  X(parameter, leaf, any) /* immediate: its position */                                          \
-  X(buffer, leaf, any)    /* an array; immediate: its position among the parameters */           \
-  X(shared, leaf, any)    /* an array; immediate: its byte offset in shared memory */            \
+  X(constant, leaf, any)   /* immediate: the bits */                                             \
+  X(parameter, leaf, any)  /* immediate: its position */                                         \
+  X(buffer, leaf, any)     /* an array; immediate: its position among the parameters */          \
+  X(shared, leaf, any)     /* an array; immediate: its byte offset in shared memory */           \
+  X(tensor_map, leaf, any) /* its address; immediate: its position */                            \
   X(block_index, leaf, integer)                                                                  \
   X(thread_index, leaf, integer)                                                                 \
   X(subgroup_index, leaf, integer)                                                               \
@@ -53,10 +54,12 @@
   X(ne, comparison, number)                                                                      \
   X(lt, comparison, number)                                                                      \
   X(le, comparison, number)                                                                      \
-  X(select, pure, any) /* condition, a, b */                                                     \
-  X(cast, pure, any)   /* f16 to and from f32 only; no bf16, and not to bool */                  \
+  X(select, pure, any)    /* condition, a, b */                                                  \
+  X(cast, pure, any)      /* not to bool; of 16-bit floats only f32 to both, and f16 to f32 */   \
+  X(dot_bf16, pure, real) /* two u32 of two bf16 each, and the f32 to add their products to */   \
   X(bitcast, pure, any)                                                                          \
   X(extract, pure, any)      /* a vector load; immediate: the component */                       \
+  X(address, pure, integer)  /* of an array: u32 in shared memory, else u64 */                   \
   X(load, reads, any)        /* array, index, mask; zero where the mask is false */              \
   X(read, reads, any)        /* variable */                                                      \
   X(shuffle, reads, any)     /* a 32-bit value, the lane to take it from */                      \
@@ -65,6 +68,7 @@
   X(write, effect, any)      /* variable, value */                                               \
   X(store, effect, any)      /* array, index, mask, components; immediate: 1 to bypass caches */ \
   X(prefetch, effect, any)   /* array, index: a hint, which may be out of range */               \
+  X(ptx, effect, any)        /* variables that it changes, then values; immediate: its text */   \
   X(barrier, effect, any)    /* every thread of the block must reach it */                       \
   X(branch, effect, any)     /* condition */                                                     \
   X(loop, effect, integer)   /* begin, end, a positive step; its value is the index */

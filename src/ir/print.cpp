@@ -17,6 +17,7 @@ std::string operand_text(const Kernel& kernel, Id id) {
       return fmt::format("{}f", std::bit_cast<float>(static_cast<std::uint32_t>(value.immediate)));
     case Op::parameter:
     case Op::buffer: return fmt::format("p{}", value.immediate);
+    case Op::tensor_map: return fmt::format("map{}", value.immediate);
     case Op::shared: return fmt::format("shared<{}>@{}", value.type, value.immediate);
     default: return is_leaf(value.op) ? std::string(info(value.op).name) : fmt::format("%{}", id);
   }
@@ -32,7 +33,11 @@ void print_region(const Kernel& kernel, const Region& region, int depth, std::st
     }
     out += info(instruction.op).name;
     if (instruction.width > 1) out += fmt::format(".x{}", instruction.width);
-    if (instruction.immediate != 0) out += fmt::format("<{}>", instruction.immediate);
+    if (instruction.op == Op::ptx) {
+      out += fmt::format(" {:?}", kernel.ptx[instruction.immediate]);
+    } else if (instruction.immediate != 0) {
+      out += fmt::format("<{}>", instruction.immediate);
+    }
     const char* separator = " ";
     for (const Id operand : instruction.operands) {
       out += std::exchange(separator, ", ") + operand_text(kernel, operand);

@@ -22,9 +22,16 @@ struct Target {
   bool has_f64 = true;
   /// False also for an OpenCL driver that runs on the CPU, though that gets the GPU's schedules.
   bool is_gpu = false;
+  /// AVX-512's instruction for pairs of bf16.
+  bool has_bf16_dot = false;
 
   bool is_cpu() const { return language == Language::llvm; }
-  bool has_nan_min_max() const { return compute_capability >= 80; }
+  /// PTX's `min.NaN`, `max.NaN` and conversion to bf16.
+  bool has_sm80_arithmetic() const { return compute_capability >= 80; }
+  /// `mma.sync` and `cp.async`.
+  bool has_matrix_units() const { return language == Language::cuda && compute_capability >= 80; }
+  /// `wgmma`, the copy engine and clusters.
+  bool is_hopper() const { return language == Language::cuda && compute_capability == 90; }
   bool has_dependent_launch() const {
     return language == Language::cuda && compute_capability >= 90;
   }

@@ -1,4 +1,4 @@
-#include <algorithm>
+
 #include <bit>
 
 #include "core/fail.hpp"
@@ -94,10 +94,9 @@ class Verifier {
   }
 
   void check_cast(DType from, DType to) const {
-    const bool has_half = is_half(from) || is_half(to);
-    require(to != DType::boolean && (!has_half || (std::min(from, to) == DType::f16 &&
-                                                   std::max(from, to) == DType::f32)),
-            "no such cast");
+    const bool is_native = is_half(to) ? from == DType::f32
+                                       : !is_half(from) || (from == DType::f16 && to == DType::f32);
+    require(to != DType::boolean && is_native, "no such cast");
   }
 
   void check_signature(const Instruction& instruction) const {
@@ -119,6 +118,10 @@ class Verifier {
       case Op::select:
         require(value_type(0) == DType::boolean, "the condition must be bool");
         return require_values(1, 2, type);
+      case Op::dot_bf16:
+        require(value_type(0) == DType::u32 && value_type(1) == DType::u32,
+                "the pairs must be u32");
+        return require_values(2, 1, DType::f32);
       case Op::cast: return check_cast(value_type(0), type);
       case Op::bitcast:
         return require(size_of(value_type(0)) == size_of(type) && type != DType::boolean &&
@@ -141,6 +144,11 @@ class Verifier {
       case Op::shuffle_xor:
         require(value_type(0) == type && size_of(type) == 4, "only 32-bit values are shuffled");
         return require_values(1, instruction.op == Op::shuffle ? 1 : 0, DType::i32);
+      case Op::address:
+        return require(operand(0).op == (type == DType::u32 ? Op::shared : Op::buffer),
+                       "not an array of that kind");
+      case Op::ptx:
+        return require(instruction.immediate < kernel_.ptx.size(), "its text does not exist");
       case Op::variable: return require_values(0, 1, type);
       case Op::branch: return require_values(0, 1, DType::boolean);
       case Op::loop: return require_values(0, 3, type);

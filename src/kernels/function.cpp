@@ -5,6 +5,8 @@
 
 namespace kiln::kernels {
 
+constinit const Function identity_function{"copy", Cost::cheap,
+                                           [](const Operands& x) { return x[0]; }};
 constinit const Function subtract_function{
     "subtract", Cost::cheap, [](const Operands& x) { return wrapping(ir::Op::sub, x[0], x[1]); }};
 constinit const Function exp_function{"exp", Cost::costly,

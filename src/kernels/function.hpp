@@ -22,6 +22,9 @@ struct Function {
   lang::Value (*body)(const Operands& x);
 };
 
+/// Gives its operand, so it only converts or copies.
+extern const Function identity_function;
+
 // The two that the planner must recognise in a softmax. The rest are defined beside their
 // derivatives.
 extern const Function subtract_function;

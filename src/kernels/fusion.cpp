@@ -54,6 +54,24 @@ int Fusion::add(Term term) {
   return static_cast<int>(terms.size()) - 1;
 }
 
+int Fusion::load(BufferId buffer, DType type, Layout layout) {
+  return add({Term::Kind::load, type, {}, buffer, std::move(layout)});
+}
+
+int Fusion::apply(const Function& function, DType type, std::vector<int> operands) {
+  return add({.kind = Term::Kind::apply,
+              .type = type,
+              .operands = std::move(operands),
+              .function = &function});
+}
+
+int Fusion::reduce(Reduction reduction, int operand) {
+  return add({.kind = Term::Kind::reduce,
+              .type = terms[operand].type,
+              .operands = {operand},
+              .reduction = reduction});
+}
+
 std::vector<Layout*> Fusion::layouts() {
   std::vector<Layout*> all;
   for (Term& term : terms) {

@@ -7,6 +7,7 @@
 
 #include "kernels/function.hpp"
 #include "kernels/layout.hpp"
+#include "kiln/core/matmul_options.hpp"
 
 namespace kiln::kernels {
 
@@ -62,6 +63,11 @@ struct Product {
   Size depth;
   Factor a;
   Factor b;
+  MatmulOptions options;
+  /// Unless zero, the first axis of the domain numbers parts of the depth, each this long.
+  Size part_depth;
+
+  Size depth_of_part() const { return part_depth.is_literal(0) ? depth : part_depth; }
 };
 
 /// The work of one kernel: terms, each after its operands, over one domain, and which to store.
@@ -83,6 +89,9 @@ struct Fusion {
   std::vector<BufferId> buffers_read() const;
 
   int add(Term term);
+  int load(BufferId buffer, DType type, Layout layout);
+  int apply(const Function& function, DType type, std::vector<int> operands);
+  int reduce(Reduction reduction, int operand);
   std::vector<Layout*> layouts();
   /// Removes the terms that no store needs.
   void prune();

@@ -15,8 +15,11 @@ bool is_across_rows(const Fusion& fusion) {
   int votes = 0;
   for (const Term& term : fusion.terms) {
     if (!term.reads_buffer() || !fusion.varies_in_row(term.layout)) continue;
-    if (term.layout.strides[fusion.kept_rank() - 1].is_literal(1)) ++votes;
-    if (term.layout.strides.back().is_literal(1)) --votes;
+    const Size& across = term.layout.strides[fusion.kept_rank() - 1];
+    // What every row shares stays in the cache, and counts for little.
+    const int weight = across.is_literal(0) ? 1 : 16;
+    if (across.is_literal(1)) votes += weight;
+    if (term.layout.strides.back().is_literal(1)) votes -= weight;
   }
   return votes > 0;
 }
@@ -77,8 +80,9 @@ RowSchedule across_gpu_rows(const Fusion& fusion, const ir::Target& target, RowS
   return schedule;
 }
 
-/// Fits a row into the registers of one team, if that has at most `widest` threads.
-bool make_resident(const Size& length, int widest, RowSchedule& schedule) {
+/// Fits a row into the registers of one team, if that has at most `widest` threads. The team of a
+/// long row has at least `narrowest`.
+bool make_resident(const Size& length, int narrowest, int widest, RowSchedule& schedule) {
   const int width = schedule.reduced.width;
   const auto fits = [&](int team, int elements) {
     schedule.team = team;
@@ -89,7 +93,7 @@ bool make_resident(const Size& length, int widest, RowSchedule& schedule) {
   if (fits(8, 4) || fits(32, 8) || fits(128, 8)) return true;
   // Long ones leave few threads idle. Without vectors, a thread needs more loads in flight.
   const int step = std::max(width, 4);
-  for (int team = 128; team <= widest; team *= 2) {
+  for (int team = narrowest; team <= widest; team *= 2) {
     const int most = team == 1024 ? 16 : (width > 1 ? 24 : 40);
     if (!fits(team, most)) continue;
     int elements = step;
@@ -104,7 +108,10 @@ bool make_resident(const Size& length, int widest, RowSchedule& schedule) {
 RowSchedule along_gpu_rows(const Fusion& fusion, const ir::Target& target, RowSchedule schedule) {
   const Size length = product(std::span(fusion.shape).subspan(fusion.kept_rank()));
   const int widest = is_single_pass(fusion) ? gpu_block_threads : target.max_block_threads;
-  schedule.is_resident = make_resident(length, widest, schedule);
+  // A few rows keep to the usual block, so that they can share a launch.
+  const bool has_many_rows = length > 1024 && schedule.kept.chunks(fusion) > target.compute_units;
+  schedule.is_resident =
+      make_resident(length, has_many_rows ? 128 : gpu_block_threads, widest, schedule);
   if (schedule.is_resident) return schedule;
   schedule.team = schedule.block_threads = widest;
   schedule.unroll = 16 / schedule.reduced.width;
@@ -146,7 +153,7 @@ Fusion split_rows(Fusion& first, RowSchedule& schedule, const AllocateScratch& a
     const BufferId buffer = allocate(rows * schedule.parts * size_of(type));
     first.stores.push_back(
         {first.add(std::move(partial)), buffer, dense_layout(whole.shape, whole.reduced_axes)});
-    return second.add({Kind::load, type, {}, buffer, partials});
+    return second.load(buffer, type, partials);
   };
 
   std::erase_if(first.stores,

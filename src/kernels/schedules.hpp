@@ -24,14 +24,7 @@ std::vector<Stage> schedule_reduction(const Fusion& fusion, const ir::Target& ta
 
 Stage schedule_scatter(const Fusion& fusion, const ir::Target& target);
 
-Stage schedule_cpu_matmul(const Fusion& fusion, const Product& matmul, const ir::Target& target);
-Stage schedule_gpu_matmul(const Fusion& fusion, const Product& matmul, const ir::Target& target);
-
-/// The type in which a product of `type` is summed: f32 for 16-bit floats, and unsigned, so that it
-/// wraps, for integers.
-constexpr DType product_accumulator(DType type) {
-  if (is_floating(type)) return is_half(type) ? DType::f32 : type;
-  return size_of(type) == 8 ? DType::u64 : DType::u32;
-}
+std::vector<Stage> schedule_matmul(const Fusion& fusion, const Product& matmul,
+                                   const ir::Target& target, const AllocateScratch& allocate);
 
 }  // namespace kiln::kernels

@@ -31,7 +31,7 @@ DType index_type(Fusion fusion, const ir::Target& target) {
 Size work_of(const Fusion& fusion) {
   Size per_point = std::ssize(fusion.stores);
   for (const Term& term : fusion.terms) per_point = per_point + (is_costly(term) ? 8 : 1);
-  if (fusion.product) per_point = per_point + fusion.product->depth / 4;
+  if (fusion.product) per_point = per_point + fusion.product->depth_of_part() / 4;
   return product(fusion.shape) * per_point;
 }
 
@@ -53,6 +53,10 @@ Value Arguments::size(const Size& size, DType type) {
   return value({Binding::Kind::size, 0, SizeProgram::slot_of(size)}, type);
 }
 
+Value Arguments::parameter(const Size& size) {
+  return value({Binding::Kind::size, 0, SizeProgram::slot_of(size)}, DType::i64);
+}
+
 Value Arguments::scalar(int source, DType type) {
   return value({Binding::Kind::scalar, source, 0}, type);
 }
@@ -70,9 +74,7 @@ lang::Array Arguments::buffer(BufferId id, DType type, const Size& offset) {
 std::vector<Stage> schedule(Fusion fusion, const ir::Target& target,
                             const AllocateScratch& allocate) {
   fusion = normalize(std::move(fusion));
-  if (fusion.product)
-    return {target.is_cpu() ? schedule_cpu_matmul(fusion, *fusion.product, target)
-                            : schedule_gpu_matmul(fusion, *fusion.product, target)};
+  if (fusion.product) return schedule_matmul(fusion, *fusion.product, target, allocate);
   if (fusion.terms.back().kind == Term::Kind::scatter) return {schedule_scatter(fusion, target)};
   if (fusion.reduced_axes != 0) return schedule_reduction(fusion, target, allocate);
   if (std::optional<Stage> tiled = schedule_transposing_map(fusion, target))
@@ -83,7 +85,9 @@ std::vector<Stage> schedule(Fusion fusion, const ir::Target& target,
 bool is_small(const Stage& stage, const ir::Target& target) {
   // A CPU gains nothing from it, and PoCL miscompiles barriers that are in several branches.
   return target.is_gpu && stage.block_threads == gpu_block_threads &&
-         work_of(stage.fusion) < std::int64_t{target.compute_units} << 18;
+         stage.company != Stage::Company::never &&
+         (stage.company == Stage::Company::always ||
+          work_of(stage.fusion) < std::int64_t{target.compute_units} << 18);
 }
 
 int parameter_bytes(const Stage& stage) {

@@ -27,6 +27,8 @@ struct Binding {
 class Arguments {
  public:
   lang::Value size(const Size& size, DType type);
+  /// An i64 parameter, even for a literal.
+  lang::Value parameter(const Size& size);
   lang::Value scalar(int source, DType type);
   lang::Array buffer(BufferId id, DType type, const Size& offset);
 
@@ -51,6 +53,11 @@ struct Stage {
   int block_threads;
   Size blocks;
   std::function<void(const Frame& frame, const lang::Value& block)> body;
+  /// Whether it shares a launch with other stages. One that seldom has anything to do always can.
+  enum class Company : std::uint8_t { if_small, always, never } company = Company::if_small;
+  /// It has the stores of the stage before it, and the data decides which of the two does them.
+  /// Neither shares a launch.
+  bool is_alternative = false;
 };
 
 /// Gives a new buffer of so many bytes, which lives until the last stage that reads it.

@@ -141,7 +141,8 @@ std::optional<Stage> schedule_transposing_map(const Fusion& fusion, const ir::Ta
   const int last = fusion.rank() - 1;
   for (int row_axis = last - 1; row_axis >= 0; --row_axis) {
     std::vector<int> staged;
-    int free_bytes = target.shared_memory_bytes;
+    // On a GPU, more would leave room for too few blocks.
+    int free_bytes = std::min(target.shared_memory_bytes, (target.is_cpu() ? 512 : 48) << 10);
     for (int i = 0; i < std::ssize(fusion.terms); ++i) {
       const Term& term = fusion.terms[i];
       const int bytes = side * (side + 1) * size_of(term.type);

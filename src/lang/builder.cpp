@@ -49,9 +49,9 @@ void Builder::shared_scope(const std::function<void()>& body) {
   shared_in_use_ = outside;
 }
 
-int Builder::allocate_shared(int bytes) {
-  const int offset = shared_in_use_;
-  shared_in_use_ += round_up(bytes, 64);
+int Builder::allocate_shared(int bytes, int alignment) {
+  const int offset = round_up(shared_in_use_, alignment);
+  shared_in_use_ = offset + bytes;
   if (shared_in_use_ > target_.shared_memory_bytes) {
     fail("kernel {}: needs {} bytes of shared memory; the device has {}", kernel_.name,
          shared_in_use_, target_.shared_memory_bytes);

@@ -27,7 +27,7 @@ class Builder {
   /// The instructions that `body` adds.
   ir::Region collect(const std::function<void()>& body);
   /// Returns the byte offset. The memory is free again when the innermost region or scope ends.
-  int allocate_shared(int bytes);
+  int allocate_shared(int bytes, int alignment);
   void shared_scope(const std::function<void()>& body);
 
  private:

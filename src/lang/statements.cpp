@@ -27,8 +27,8 @@ void Var::set(const Value& value) const {
 
 Array Array::parameter(DType type) { return Array(declare_parameter(Op::buffer, type)); }
 
-Array Array::shared(DType type, int count) {
-  const int offset = Builder::current().allocate_shared(count * size_of(type));
+Array Array::shared(DType type, int count, int alignment) {
+  const int offset = Builder::current().allocate_shared(count * size_of(type), alignment);
   return Array(add({Op::shared, type, {}, static_cast<std::uint64_t>(offset)}));
 }
 

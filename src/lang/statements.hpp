@@ -16,6 +16,7 @@ class Var {
 
   Value get() const;
   void set(const Value& value) const;
+  ir::Id id() const { return variable_.id(); }
 
  private:
   Value variable_;
@@ -28,9 +29,10 @@ class Array {
   /// The kernel's next parameter.
   static Array parameter(DType type);
   /// Uninitialised memory of the block, valid to the end of the enclosing branch or loop.
-  static Array shared(DType type, int count);
+  static Array shared(DType type, int count, int alignment = 64);
 
   DType type() const { return array_.type(); }
+  ir::Id id() const { return array_.id(); }
   Value load(const Value& index, const Value& mask = true) const;
   std::vector<Value> load_vector(const Value& index, int width, const Value& mask = true) const;
   void store(const Value& index, const Value& value, const Value& mask = true) const;

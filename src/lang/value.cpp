@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "core/bits.hpp"
+#include "core/fail.hpp"
 #include "lang/builder.hpp"
 
 namespace kiln::lang {
@@ -70,7 +71,9 @@ Value cast(const Value& x, DType type) {
   if (type == DType::boolean) return x != 0;
   if (!is_half(type)) return emit(Op::cast, type, {x.id()});
   const Value single = from == DType::f64 ? f64_to_odd_f32(x) : cast(x, DType::f32);
-  return type == DType::bf16 ? f32_to_bf16(single) : emit(Op::cast, type, {single.id()});
+  return type == DType::bf16 && !target().has_sm80_arithmetic()
+             ? f32_to_bf16(single)
+             : emit(Op::cast, type, {single.id()});
 }
 
 Value bitcast(const Value& x, DType type) {
@@ -88,6 +91,11 @@ Value binary(Op op, const Value& a, const Value& b) {
 Value select(const Value& condition, const Value& a, const Value& b) {
   const DType type = common_type(a, b);
   return emit(Op::select, type, {condition.id(), operand(a, type), operand(b, type)});
+}
+
+Value dot_bf16(const Value& a, const Value& b, const Value& sum) {
+  if (!target().has_bf16_dot) fail<DeviceError>("dot_bf16 needs a CPU with AVX512_BF16");
+  return emit(Op::dot_bf16, DType::f32, {a.id(), b.id(), sum.id()});
 }
 
 Value fma(const Value& a, const Value& b, const Value& c) {

@@ -49,6 +49,10 @@ Value select(const Value& condition, const Value& a, const Value& b);
 /// `a * b + c`, rounded once. Nothing else is ever contracted.
 Value fma(const Value& a, const Value& b, const Value& c);
 
+/// `sum` plus the products of the two bf16 in each of the u32 `a` and `b`. Subnormal numbers count
+/// as zero.
+Value dot_bf16(const Value& a, const Value& b, const Value& sum);
+
 inline Value operator-(const Value& x) { return unary(ir::Op::neg, x); }
 inline Value operator~(const Value& x) { return unary(ir::Op::bit_not, x); }
 inline Value operator+(const Value& a, const Value& b) { return binary(ir::Op::add, a, b); }

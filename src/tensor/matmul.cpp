@@ -1,4 +1,6 @@
 #include "kiln/tensor/matmul.hpp"
+
+#include <atomic>
 #include "kiln/tensor/autodiff.hpp"
 #include "kiln/tensor/creation.hpp"
 #include "kiln/tensor/elementwise.hpp"
@@ -9,6 +11,8 @@
 
 namespace kiln {
 namespace {
+
+constinit std::atomic<MatmulOptions> current_options{MatmulOptions()};
 
 Shape batch_of(const Shape& shape) {
   Shape batch;
@@ -48,16 +52,21 @@ Tensor product(const Tensor& a, const Tensor& b, Shape shape) {
 
   const Tensor left = stop_gradient(a);
   const Tensor right = stop_gradient(b);
-  const Tensor result =
-      shape[-1] == 1 || shape[-2] == 1
-          ? product_by_reduction(left, right, shape)
-          : make_tensor(a.device(),
-                        {.kind = graph::Kind::matmul, .type = a.dtype(), .extent = depth}, shape,
-                        shape, std::array{input(left), input(right)});
+  const Tensor result = shape[-1] == 1 || shape[-2] == 1
+                            ? product_by_reduction(left, right, shape)
+                            : make_tensor(a.device(),
+                                          {.kind = graph::Kind::matmul,
+                                           .type = a.dtype(),
+                                           .extent = depth,
+                                           .matmul = matmul_options()},
+                                          shape, shape, std::array{input(left), input(right)});
   return Tape::track(result, product_derivative, a, b);
 }
 
 }  // namespace
+
+MatmulOptions matmul_options() { return current_options; }
+void set_matmul_options(MatmulOptions options) { current_options = options; }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.ndim() == 0 || b.ndim() == 0)

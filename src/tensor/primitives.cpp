@@ -6,9 +6,6 @@
 
 namespace kiln {
 
-constinit const kernels::Function identity_function{
-    "copy", kernels::Cost::cheap, [](const kernels::Operands& x) { return x[0]; }};
-
 void check_shape(const char* operation, const Shape& shape) {
   std::int64_t bytes = sizeof(double);
   for (const std::int64_t size : shape) {

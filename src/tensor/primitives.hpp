@@ -37,8 +37,7 @@ Tensor map(Device device, const kernels::Function& function, DType type, const S
 inline graph::Input input(const Tensor& x) { return {&x.view()}; }
 inline graph::Input input(Scalar value, DType type) { return {nullptr, type, value.bits_as(type)}; }
 
-/// Gives its operand, so that `map` only converts or copies.
-extern const kernels::Function identity_function;
+using kernels::identity_function;
 
 /// Each element's row-major position, as i64.
 Tensor positions(Device device, const Shape& shape);

@@ -30,6 +30,16 @@ Value normal_distribution(const Value& x) {
   return lang::select((t > 1) & (tail > 0), lang::fma(tail, -2 * t * rounding, tail), tail);
 }
 
+/// To 13 bits, which is enough for a 16-bit result, at a third of the cost.
+Value coarse_normal_distribution(const Value& x) {
+  // A minimax fit of the logarithm of the lower tail, from 0 to 14.
+  const Value logarithm = lang::polynomial(
+      lang::abs(x), {2.09467088e-08, -1.32052711e-06, 3.56670064e-05, -0.000546118692,
+                     0.00532838753, -0.0358112834, -0.319859773, -0.796973875, -0.693226562});
+  const Value tail = lang::select(lang::abs(x) < 14, lang::exp(logarithm), 0);
+  return lang::select(x < 0, tail, 1 - tail);
+}
+
 }  // namespace
 
 Tensor reciprocal(const Tensor& x) {
@@ -100,7 +110,10 @@ Tensor sigmoid(const Tensor& x) {
 Tensor gelu(const Tensor& x) {
   static constexpr Function function{
       "gelu", Cost::costly, [](const Operands& v) { return v[0] * normal_distribution(v[0]); }};
-  return apply(function, x, [](const Tensor& v, const Tensor&) {
+  static constexpr Function coarse{"gelu", Cost::costly, [](const Operands& v) {
+                                     return v[0] * coarse_normal_distribution(v[0]);
+                                   }};
+  return apply(is_half(x.dtype()) ? coarse : function, x, [](const Tensor& v, const Tensor&) {
     const Tensor t = widen(v) * sqrt_half;
     return astype(0.5 * (1 + erf(t)) + std::numbers::inv_sqrtpi * t * exp(-t * t), v.dtype());
   });

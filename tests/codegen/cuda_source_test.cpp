@@ -26,6 +26,7 @@ class CudaSource : public testing::Test {
       const ir::Target target{.language = ir::Language::cuda,
                               .subgroup_size = 32,
                               .compute_units = multiprocessors,
+                              .shared_memory_bytes = (capability == 90 ? 227 : 99) << 10,
                               .compute_capability = capability,
                               .is_gpu = true};
       graph::Plan plan;
@@ -80,6 +81,9 @@ TEST_F(CudaSource, OfProducts) {
     const Tensor a = stored({2048, 64}, type);
     EXPECT_EQ(compile({relu(matmul(a, matrix_transpose(a)) + 1)}), 1U);
   }
+  // On tensor cores, with the passes that split each factor.
+  const Tensor square = stored({2048, 2048});
+  EXPECT_LE(compile({gelu(matmul(square, square))}), 9U);
 }
 
 TEST_F(CudaSource, OfATrainingStep) {

@@ -40,6 +40,7 @@ Jit::Jit() : lanes_(host_lanes()) {
   llvm_.LLVMInitializeX86Target();
   llvm_.LLVMInitializeX86TargetMC();
   llvm_.LLVMInitializeX86AsmPrinter();
+  llvm_.LLVMInitializeX86AsmParser();
   // An LLVM older than the CPU calls it "generic", but still reads its features.
   cpu_ = take_message(llvm_.LLVMGetHostCPUName());
   features_ = take_message(llvm_.LLVMGetHostCPUFeatures());

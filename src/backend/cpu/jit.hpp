@@ -16,6 +16,9 @@ class Jit {
 
   /// 32-bit lanes in the widest SIMD register in use.
   int lanes() const { return lanes_; }
+  bool has_bf16_dot() const {
+    return lanes_ == 16 && features_.find("+avx512bf16") != std::string::npos;
+  }
   /// As in `LLVM 16.0.6`.
   const std::string& version() const { return version_; }
   std::string identity() const;

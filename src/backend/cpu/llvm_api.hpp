@@ -13,6 +13,7 @@ void LLVMInitializeX86TargetInfo();
 void LLVMInitializeX86Target();
 void LLVMInitializeX86TargetMC();
 void LLVMInitializeX86AsmPrinter();
+void LLVMInitializeX86AsmParser();
 char* LLVMGetHostCPUName();
 char* LLVMGetHostCPUFeatures();
 void LLVMDisposeMessage(char* message);
@@ -79,6 +80,7 @@ struct LlvmApi {
   KILN_IMPORT(LLVMInitializeX86Target);
   KILN_IMPORT(LLVMInitializeX86TargetMC);
   KILN_IMPORT(LLVMInitializeX86AsmPrinter);
+  KILN_IMPORT(LLVMInitializeX86AsmParser);
   KILN_IMPORT(LLVMGetHostCPUName);
   KILN_IMPORT(LLVMGetHostCPUFeatures);
   KILN_IMPORT(LLVMDisposeMessage);

@@ -56,6 +56,14 @@ class CudaDriver final : public runtime::Driver {
     cuda->check(cuda->cuModuleGetFunction(&module->function, image, codegen::entry_point),
                 "finding a kernel");
     module->block_threads = kernel.block_threads;
+    module->tensor_maps = kernel.tensor_maps;
+    if (kernel.shared_bytes > codegen::most_static_shared_bytes) {
+      module->dynamic_shared_bytes = kernel.shared_bytes;
+      cuda->check(cuda->cuFuncSetAttribute(module->function,
+                                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                           kernel.shared_bytes),
+                  "reserving shared memory");
+    }
     return module;
   }
 
@@ -117,7 +125,7 @@ class CudaBackend final : public runtime::Backend {
             .subgroup_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE),
             .compute_units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
             .max_block_threads = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
-            .shared_memory_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+            .shared_memory_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
             .compute_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
             .is_gpu = true};

@@ -37,6 +37,8 @@ struct DriverApi {
   KILN_IMPORT(cuEventSynchronize);
   KILN_IMPORT(cuModuleLoadData);
   KILN_IMPORT(cuModuleGetFunction);
+  KILN_IMPORT(cuFuncSetAttribute);
+  KILN_IMPORT(cuTensorMapEncodeTiled);
   KILN_IMPORT(cuLaunchKernelEx);
   KILN_IMPORT(cuGraphCreate);
   KILN_IMPORT(cuGraphDestroy);

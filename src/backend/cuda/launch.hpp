@@ -11,6 +11,8 @@ namespace kiln::cuda {
 struct CudaModule final : runtime::Module {
   CUfunction function = nullptr;
   unsigned block_threads = 0;
+  unsigned dynamic_shared_bytes = 0;
+  std::vector<ir::TensorMap> tensor_maps;
 };
 
 void launch_kernel(const Context& context, CUstream stream, const runtime::Launch& launch);

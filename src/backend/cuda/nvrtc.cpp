@@ -59,7 +59,9 @@ std::string compile_to_cubin(const std::string& source, int compute_capability) 
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(
       &program, nvrtc.nvrtcDestroyProgram);
 
-  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", compute_capability);
+  // Hopper's own instructions need the "a" target.
+  const std::string architecture = fmt::format("--gpu-architecture=sm_{}{}", compute_capability,
+                                               compute_capability == 90 ? "a" : "");
   const std::array options{architecture.c_str(), no_contraction};
   std::size_t size = 0;
   if (nvrtc.nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {

@@ -14,7 +14,7 @@ class Canonicalizer {
   explicit Canonicalizer(const Kernel& source)
       : source_(source),
         renamed_(source.instructions.size(), unused),
-        result_{source.name, source.block_threads, source.shared_bytes, source.parameters} {}
+        result_(source.declaration()) {}
 
   Kernel run() && {
     number_effects(source_.body);

@@ -34,9 +34,7 @@ std::optional<std::uint64_t> fold_integers(Op op, std::int64_t a, std::int64_t b
 class Simplifier {
  public:
   explicit Simplifier(const Kernel& source)
-      : source_(source),
-        renamed_(source.instructions.size(), -1),
-        result_{source.name, source.block_threads, source.shared_bytes, source.parameters} {}
+      : source_(source), renamed_(source.instructions.size(), -1), result_(source.declaration()) {}
 
   Kernel run() && {
     result_.body = rewrite(source_.body);

@@ -3,7 +3,8 @@
 // ones and has groups of threads share each slab's depth.
 #include <array>
 
-#include "kernels/matmul_tile.hpp"
+#include "kernels/matmul/engines.hpp"
+#include "kernels/matmul/tile.hpp"
 
 namespace kiln::kernels {
 namespace {
@@ -131,7 +132,7 @@ class GpuMatmul {
       : frame_(frame),
         matmul_(matmul),
         tiling_(tiling),
-        tile_(frame, matmul, block, tiling.side, tiling.side),
+        tile_(frame, matmul, block, tiling.side, tiling.side, tiling.side >= 64 ? 16 : 1),
         span_(quad * tiling.quads) {
     const int across = tiling.threads_across();
     column_ = lang::thread_index() % across;
@@ -162,24 +163,19 @@ class GpuMatmul {
   void multiply() const {
     const SlabLoader a = loader(matmul_.a, tile_.a, frame_.fusion.rank() - 2);
     const SlabLoader b = loader(matmul_.b, tile_.b, frame_.fusion.rank() - 1);
-    const auto step = [&](const Value& k) {
+    const auto step = [&](int k) {
       const std::vector<Value> left = a.read(k * tiling_.groups() + group_, row_);
       const std::vector<Value> right = b.read(k * tiling_.groups() + group_, column_);
       for (int i = 0; i < span_ * span_; ++i)
         sums_[i].set(lang::fma(left[i / span_], right[i % span_], sums_[i].get()));
     };
-    const int steps = tiling_.depth / tiling_.groups();
-    // Only NVIDIA's compiler is known to repay the longer code.
-    const int unroll = lang::target().compute_capability > 0 ? steps : 1;
     lang::loop(0, tile_.depth, tiling_.depth, [&](const Value& start) {
       a.publish();
       b.publish();
       const std::vector<Value> next_a = a.fetch(start + tiling_.depth);
       const std::vector<Value> next_b = b.fetch(start + tiling_.depth);
       lang::barrier();
-      lang::loop(0, steps, unroll, [&](const Value& k) {
-        for (int i = 0; i < unroll; ++i) step(k + i);
-      });
+      for (int k = 0; k < tiling_.depth / tiling_.groups(); ++k) step(k);
       a.hold(next_a);
       b.hold(next_b);
       lang::barrier();
@@ -214,9 +210,8 @@ class GpuMatmul {
         Value sum = partials.load(index);
         for (int group = 1; group < tiling_.groups(); ++group)
           sum = sum + partials.load(index + group * rows * side);
-        tile_.supply(points.emplace_back(
-                         tile_.at(row, column, (row < tile_.a.lines) & (column < tile_.b.lines))),
-                     sum);
+        tile_.supply(points.emplace_back(tile_.at(row, column, tile_.contains(row, column))),
+                     {sum});
       }
       store_all(points, frame_.fusion.stores);
     });
@@ -235,7 +230,7 @@ class GpuMatmul {
 
 }  // namespace
 
-Stage schedule_gpu_matmul(const Fusion& fusion, const Product& matmul, const ir::Target& target) {
+Stage schedule_fma_matmul(const Fusion& fusion, const Product& matmul, const ir::Target& target) {
   const Tiling tiling = choose_tiling(fusion, product_accumulator(matmul.type), target);
   return {"matmul", fusion, gpu_block_threads, MatmulTile::count(fusion, tiling.side, tiling.side),
           [=](const Frame& frame, const Value& block) {

@@ -1,0 +1,118 @@
+// Chooses the instructions for a product, and splits its depth where it has too few tiles.
+#include <algorithm>
+
+#include "kernels/matmul/engines.hpp"
+#include "kernels/matmul/pieces.hpp"
+#include "kernels/matmul/tile.hpp"
+
+namespace kiln::kernels {
+namespace {
+
+bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::Target& target) {
+  if (!target.has_matrix_units() || matmul.options.engine == MatmulEngine::fma) return false;
+  const Size rows = fusion.shape[fusion.rank() - 2];
+  const Size columns = fusion.shape.back();
+  const Size work = product(fusion.shape) * matmul.depth;
+  // The copy engine's coordinates have 32 bits.
+  if (max(max(rows, columns), matmul.depth) >= std::int64_t{1} << 30) return false;
+  if (is_half(matmul.type)) return max(rows, columns) >= 64 && work >= std::int64_t{1} << 23;
+  // Splitting costs several launches and passes over both factors. With little depth, SGEMM's own
+  // error is also too small to hide that of the pieces.
+  return matmul.type == DType::f32 && min(rows, columns) > 96 && matmul.depth >= 128 &&
+         work >= std::int64_t{3} << 28;
+}
+
+/// How many parts of the depth it takes to fill the device.
+Size depth_parts(const Fusion& fusion, const Product& matmul, bool on_tensor_cores,
+                 const ir::Target& target) {
+  if (target.is_cpu()) {
+    // Not by the number of threads, on which results must not depend.
+    return matmul.depth >= 8192 && MatmulTile::count(fusion, 48, 64) < 8
+               ? min(matmul.depth / 2048, 32)
+               : 1;
+  }
+  const int side = on_tensor_cores ? 128 : 32;
+  const Size tiles = MatmulTile::count(fusion, side, side);
+  const Size wanted = Size(target.compute_units) * (on_tensor_cores ? 1 : 4);
+  const int least_depth = on_tensor_cores ? 256 : 1024;
+  return matmul.depth >= Size(2) * least_depth && tiles * 2 <= wanted
+             ? min(wanted / tiles, matmul.depth / least_depth)
+             : 1;
+}
+
+/// Makes `first` store the product of each part of the depth, and returns the fusion that adds them
+/// up in order and does the epilogue.
+Fusion split_depth(Fusion& first, Product& matmul, const Size& wanted_parts,
+                   const AllocateScratch& allocate) {
+  constexpr int slab = 128;
+  matmul.part_depth = round_up(ceil_div(matmul.depth, wanted_parts), slab);
+  const Size parts = ceil_div(matmul.depth, matmul.part_depth);
+  const Fusion whole = first;
+  const DType sum_type = product_accumulator(matmul.type);
+  const Size count = product(whole.shape);
+  const BufferId partials = allocate(parts * count * size_of(sum_type));
+
+  first = {whole.shape};
+  first.shape.insert(first.shape.begin(), parts);
+  for (Product::Factor* factor : {&matmul.a, &matmul.b})
+    factor->layout.strides.insert(factor->layout.strides.begin(), 0);
+  first.product = matmul;
+  first.stores.push_back(
+      {first.add({Term::Kind::product, sum_type}), partials, dense_layout(first.shape)});
+
+  Fusion second{whole.shape, 1U << whole.rank()};
+  second.shape.push_back(parts);
+  Layout layout = dense_layout(whole.shape);
+  layout.strides.push_back(count);
+  const int sum = second.reduce(Reduction::sum, second.load(partials, sum_type, layout));
+  const int shift = sum + 1;
+  for (Term term : whole.terms) {
+    for (int& operand : term.operands) operand += shift;
+    if (term.has_layout()) term.layout.strides.emplace_back(0);
+    term.kind == Term::Kind::product ? second.apply(identity_function, term.type, {sum})
+                                     : second.add(std::move(term));
+  }
+  for (Store store : whole.stores) {
+    store.term += shift;
+    store.layout.strides.emplace_back(0);
+    second.stores.push_back(std::move(store));
+  }
+  return second;
+}
+
+std::vector<Stage> on_tensor_cores(const Fusion& fusion, const Product& matmul,
+                                   const ir::Target& target, const AllocateScratch& allocate) {
+  std::vector<Stage> stages;
+  const TensorCoreProduct pieces = prepare_pieces(fusion, matmul, target, allocate, stages);
+  const bool uses_wgmma = target.is_hopper() && matmul.options.engine == MatmulEngine::fastest;
+  stages.push_back(uses_wgmma ? schedule_wgmma_matmul(pieces, target)
+                              : schedule_mma_sync_matmul(pieces));
+  if (pieces.evidence) {
+    stages.push_back(only_for(Scheme::fma, *pieces.evidence,
+                              schedule_fma_matmul(fusion, matmul, target), target));
+    stages.back().is_alternative = true;
+    stages.back().company = Stage::Company::never;
+  }
+  return stages;
+}
+
+}  // namespace
+
+std::vector<Stage> schedule_matmul(const Fusion& fusion, const Product& matmul,
+                                   const ir::Target& target, const AllocateScratch& allocate) {
+  const bool uses_tensor_cores = suits_tensor_cores(fusion, matmul, target);
+  const Size parts = depth_parts(fusion, matmul, uses_tensor_cores, target);
+  Fusion first = fusion;
+  Product part = matmul;
+  std::vector<Stage> last;
+  if (!parts.is_literal(1))
+    last = schedule(split_depth(first, part, parts, allocate), target, allocate);
+  std::vector<Stage> stages =
+      uses_tensor_cores ? on_tensor_cores(first, part, target, allocate)
+                        : std::vector{target.is_cpu() ? schedule_cpu_matmul(first, part, target)
+                                                      : schedule_fma_matmul(first, part, target)};
+  std::ranges::move(last, std::back_inserter(stages));
+  return stages;
+}
+
+}  // namespace kiln::kernels
