@@ -74,10 +74,10 @@ MIN_MAX(max)
 FUNCTION u16 to_bf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 )";
 
-// The next kernel of the stream may be set up while this one runs; it waits here before it reads.
+// A kernel may be set up before the one ahead of it has quite finished, and waits here. Letting it
+// start earlier still would crowd its blocks onto whichever multiprocessors then had room.
 constexpr const char* dependent_launch =
-    "#define BEGIN() asm volatile(\"griddepcontrol.launch_dependents; griddepcontrol.wait;\" ::: "
-    "\"memory\")\n";
+    "#define BEGIN() asm volatile(\"griddepcontrol.wait;\" ::: \"memory\")\n";
 
 }  // namespace
 

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "codegen/c_dialect.hpp"
 #include "codegen/codegen.hpp"
 #include "core/bits.hpp"
@@ -94,8 +96,12 @@ class CEmitter {
       case Op::shared:
         return fmt::format("((LOCAL {}*)(shared_memory + {}))", stored_as(type), value.immediate);
       case Op::tensor_map: return fmt::format("((u64)&map{})", value.immediate);
-      case Op::block_index: return "BLOCK_INDEX";
-      case Op::thread_index: return "((i32)THREAD_INDEX)";
+      case Op::block_index:
+        return "BLOCK_INDEX";
+        // The mask tells the compiler its range, which simplifies much of the index arithmetic.
+      case Op::thread_index:
+        return fmt::format("((i32)(THREAD_INDEX & {}))",
+                           std::bit_ceil<unsigned>(kernel_.block_threads) - 1);
       case Op::subgroup_index:
         return fmt::format("((i32)(THREAD_INDEX / {}))", target_.subgroup_size);
       case Op::lane_index: return fmt::format("((i32)(THREAD_INDEX % {}))", target_.subgroup_size);

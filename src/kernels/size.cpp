@@ -53,6 +53,11 @@ bool operator==(const Size& a, const Size& b) {
 }
 bool operator<(const Size& a, const Size& b) { return SizeProgram::holds(Op::less, a, b); }
 
+std::int64_t Size::pin() const {
+  SizeProgram::holds(Op::equal, *this, value_);
+  return value_;
+}
+
 Size product(std::span<const Size> sizes) {
   Size result = 1;
   for (const Size& size : sizes) result = result * size;

@@ -22,6 +22,8 @@ class Size {
   bool is_literal(std::int64_t value) const { return step_ < 0 && value_ == value; }
   /// Its value on the run being planned, for choices that stay correct for any other.
   std::int64_t estimate() const { return value_; }
+  /// Its value, which the plan then requires.
+  std::int64_t pin() const;
   std::optional<std::int64_t> literal() const {
     return step_ < 0 ? std::optional(value_) : std::nullopt;
   }

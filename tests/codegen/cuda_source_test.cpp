@@ -78,7 +78,7 @@ TEST_F(CudaSource, OfRowsColumnsAndTransposes) {
 
 TEST_F(CudaSource, OfProducts) {
   for (const DType type : {DType::f32, DType::bf16, DType::f64, DType::i32}) {
-    const Tensor a = stored({2048, 64}, type);
+    const Tensor a = stored({2048, 32}, type);
     EXPECT_EQ(compile({relu(matmul(a, matrix_transpose(a)) + 1)}), 1U);
   }
   // On tensor cores, with the passes that split each factor.

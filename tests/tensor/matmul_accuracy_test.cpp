@@ -150,7 +150,9 @@ TEST_P(BigProduct, OfNormalAndOfSpreadDataInEveryLayout) {
 TEST_P(BigProduct, OfPositiveData) {
   const Draw positive = [&](int, int) { return std::uniform_real_distribution<float>()(engine); };
   expect_as_good_as_sgemm(positive, positive);
-  expect_as_good_as_sgemm({2 * m, 128, positive}, {2 * n, 128, positive});
+  // The least depth that tensor cores take, where SGEMM errs least.
+  for (const Draw& draw : {positive, normal()})
+    expect_as_good_as_sgemm({3 * m, 48, draw}, {3 * n, 48, draw});
 }
 
 TEST_P(BigProduct, OfCancellingData) {

@@ -50,6 +50,10 @@ TEST_F(Matmul, CoversLopsidedShapes) {
   EXPECT_TRUE(multiplies({1031, 769}, {769, 1}));
   EXPECT_TRUE(multiplies({301, 1}, {1, 203}));
   EXPECT_TRUE(multiplies({128, 784}, {784, 256}));
+  for (const int few : {5, 30}) {
+    EXPECT_TRUE(multiplies({9, few, 28}, {9, 28, 1029}));
+    EXPECT_TRUE(multiplies({9, 1029, 28}, {9, 28, few}));
+  }
 }
 
 TEST_F(Matmul, BroadcastsBatches) {

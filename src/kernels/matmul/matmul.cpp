@@ -18,8 +18,8 @@ bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::T
   if (is_half(matmul.type)) return max(rows, columns) >= 64 && work >= std::int64_t{1} << 23;
   // Splitting costs several launches and passes over both factors. With little depth, SGEMM's own
   // error is also too small to hide that of the pieces.
-  return matmul.type == DType::f32 && min(rows, columns) > 96 && matmul.depth >= 128 &&
-         work >= std::int64_t{3} << 28;
+  return matmul.type == DType::f32 && min(rows, columns) > 64 && matmul.depth >= 48 &&
+         work >= std::int64_t{1} << 28;
 }
 
 /// How many parts of the depth it takes to fill the device.
@@ -34,10 +34,9 @@ Size depth_parts(const Fusion& fusion, const Product& matmul, bool on_tensor_cor
   const int side = on_tensor_cores ? 128 : 32;
   const Size tiles = MatmulTile::count(fusion, side, side);
   const Size wanted = Size(target.compute_units) * (on_tensor_cores ? 1 : 4);
-  const int least_depth = on_tensor_cores ? 256 : 1024;
-  return matmul.depth >= Size(2) * least_depth && tiles * 2 <= wanted
-             ? min(wanted / tiles, matmul.depth / least_depth)
-             : 1;
+  // Adding up the parts takes another launch.
+  const bool pays = matmul.depth >= (on_tensor_cores ? 512 : 1024) && tiles * 2 <= wanted;
+  return pays ? min(wanted / tiles, matmul.depth / 256) : 1;
 }
 
 /// Makes `first` store the product of each part of the depth, and returns the fusion that adds them

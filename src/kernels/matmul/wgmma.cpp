@@ -3,7 +3,6 @@
 // holds a slab of one piece of A and of B. The two blocks of a cluster share their slabs of B.
 #include <algorithm>
 
-#include "core/knob.hpp"
 #include "kernels/matmul/engines.hpp"
 #include "kernels/matmul/fragment_sums.hpp"
 #include "lang/hopper.hpp"
@@ -259,7 +258,7 @@ Tiling choose_tiling(const TensorCoreProduct& product, const ir::Target& target)
   // narrow ones.
   const int columns =
       !product.evidence && rounds(block_rows, 256) * 7 <= rounds(block_rows, 128) * 4 ? 256 : 128;
-  const int cluster = knob("CL", 2) > 1 && fusion.shape[fusion.rank() - 2] > block_rows &&
+  const int cluster = fusion.shape[fusion.rank() - 2] > block_rows &&
                               rounds(2 * block_rows, columns) == rounds(block_rows, columns)
                           ? 2
                           : 1;
