@@ -27,7 +27,7 @@ struct Options {
 
 std::map<std::string, kiln::MatmulEngine> engines() {
   using enum kiln::MatmulEngine;
-  return {{"fastest", fastest}, {"mma-sync", mma_sync}, {"fma", fma}};
+  return {{"fastest", fastest}, {"mma-sync", mma_sync}, {"fma", fma}, {"cublas", cublas}};
 }
 
 std::vector<WorkloadType> all_workloads() {

@@ -29,7 +29,7 @@ inline Values softmax(Values x) {
 
 inline Values layer_norm(Values x) {
   constexpr double epsilon = 1e-5;
-  const double count = static_cast<double>(x.size());
+  const auto count = static_cast<double>(x.size());
   const double mean = sum(x) / count;
   for (double& value : x) value -= mean;
   const double variance = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / count;

@@ -29,7 +29,8 @@ struct Mlp {
     const auto to_f32 = [](const reference::Values& values) {
       return std::vector<float>(values.begin(), values.end());
     };
-    kiln::nn::Linear linear(kiln::random::key(0), layer.inputs(), layer.outputs());
+    kiln::nn::Linear linear(kiln::random::key(0), static_cast<std::int64_t>(layer.inputs()),
+                            static_cast<std::int64_t>(layer.outputs()));
     linear.weight = kiln::asarray(to_f32(layer.weight), linear.weight.shape());
     linear.bias = kiln::asarray(to_f32(layer.bias));
     return linear;

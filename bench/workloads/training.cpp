@@ -44,7 +44,8 @@ class TrainingStep final : public Workload {
         initial_(reference::random_mlp(std::span(sizes).subspan(1), random)),
         random_(random) {
     std::vector<std::int64_t> labels(batch_);
-    for (std::int64_t& label : labels) label = random_.below(sizes.back());
+    for (std::int64_t& label : labels)
+      label = static_cast<std::int64_t>(random_.below(sizes.back()));
     upload_batch(random_.normal(batch_ * sizes[1]), labels);
   }
 

@@ -81,7 +81,7 @@ class MemoryPlanner {
     auto slot = std::ranges::min_element(slots_, {}, misfit);
     if (slot == slots_.end() || slot->busy_until >= batch)
       slot = slots_.insert(slots_.end(), {bytes, batch});
-    *slot = {max(slot->bytes, bytes), last_reads_[store.buffer].batch};
+    *slot = {max(slot->bytes, bytes), std::max(batch, last_reads_[store.buffer].batch)};
     slot_of_[store.buffer] = static_cast<int>(slot - slots_.begin());
   }
 

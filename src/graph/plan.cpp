@@ -1,6 +1,7 @@
 #include "graph/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/groups.hpp"
 #include "graph/memory_plan.hpp"
@@ -20,11 +21,11 @@ std::vector<Batch> batch_stages(const std::vector<Stage>& stages, int buffer_cou
   std::vector<Batch> batches;  // Last first, as are the positions in `first_reader`.
   std::vector<int> spare_bytes;
   std::vector<int> first_reader(buffer_count, -1);
-  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
-    const bool is_small = kernels::is_small(*stage, target);
-    const int bytes = is_small ? kernels::parameter_bytes(*stage) : target.max_parameter_bytes;
+  for (const Stage& stage : std::views::reverse(stages)) {
+    const bool is_small = kernels::is_small(stage, target);
+    const int bytes = is_small ? kernels::parameter_bytes(stage) : target.max_parameter_bytes;
     int batch = 0;
-    for (const kernels::Store& store : stage->fusion.stores)
+    for (const kernels::Store& store : stage.fusion.stores)
       batch = std::max(batch, first_reader[store.buffer] + 1);
     while (batch < std::ssize(batches) &&
            (spare_bytes[batch] < bytes || batches[batch].size() == most_stages))
@@ -33,9 +34,9 @@ std::vector<Batch> batch_stages(const std::vector<Stage>& stages, int buffer_cou
       batches.emplace_back();
       spare_bytes.push_back(target.max_parameter_bytes);
     }
-    batches[batch].insert(batches[batch].begin(), &*stage);
+    batches[batch].insert(batches[batch].begin(), &stage);
     spare_bytes[batch] -= bytes;
-    for (const BufferId buffer : stage->fusion.buffers_read())
+    for (const BufferId buffer : stage.fusion.buffers_read())
       first_reader[buffer] = std::max(first_reader[buffer], batch);
   }
   std::ranges::reverse(batches);
@@ -63,12 +64,21 @@ std::vector<ir::Kernel> make_plan(const Signature& signature, const ir::Target& 
     std::ranges::move(kernels::schedule(std::move(fusion), target, allocate),
                       std::back_inserter(stages));
   }
+  constexpr std::int64_t most_blocks = 1 << 30;
+  for (Stage& stage : stages) {
+    if (stage.blocks > most_blocks) stage = on_fewer_blocks(std::move(stage), most_blocks);
+  }
   plan.buffer_count = static_cast<int>(bytes.size());
   const std::vector<Batch> batches = batch_stages(stages, plan.buffer_count, target);
   plan_memory(dataflow, batches, bytes, plan);
 
   std::vector<ir::Kernel> kernels;
   for (const Batch& batch : batches) {
+    if (!batch[0]->blas_arguments.empty()) {
+      plan.kernels.push_back(
+          {batch[0]->blas_arguments, SizeProgram::slot_of(1), SizeProgram::slot_of(1), true});
+      continue;
+    }
     kernels::TracedKernel traced = kernels::trace_stages(batch, target);
     plan.kernels.push_back({std::move(traced.bindings), SizeProgram::slot_of(traced.blocks),
                             SizeProgram::slot_of(traced.work)});

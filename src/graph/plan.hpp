@@ -17,6 +17,8 @@ struct Plan {
     std::vector<kernels::Binding> bindings;
     int blocks_slot;
     int work_slot;
+    /// The vendor's product, and not a kernel to compile.
+    bool is_blas = false;
   };
 
   struct Output {

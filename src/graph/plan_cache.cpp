@@ -22,6 +22,33 @@ std::shared_ptr<const SizedPlan> fit(const std::shared_ptr<const Plan>& plan,
   return std::make_shared<SizedPlan>(SizedPlan{plan, signature.sizes, std::move(slots)});
 }
 
+std::shared_ptr<const Plan> compile(const Signature& signature, ir::Target target,
+                                    runtime::DeviceContext& device) {
+  const auto plan = std::make_shared<Plan>();
+  const std::vector<ir::Kernel> kernels = make_plan(signature, target, *plan);
+  const runtime::Module* blas = nullptr;
+  try {
+    // The library is large, so it is opened only for a plan that wants it.
+    if (kernels.size() < plan->kernels.size()) blas = device.driver->blas();
+  } catch (const DeviceError&) {
+    if (std::ranges::any_of(signature.entries, [](const Entry& entry) {
+          return entry.matmul.engine == MatmulEngine::cublas;
+        }))
+      throw;
+    target.has_blas = false;
+    return compile(signature, target, device);
+  }
+  const std::vector<const runtime::Module*> compiled = device.kernels.get(kernels);
+  std::string names;
+  std::size_t next = 0;
+  for (const Plan::Kernel& kernel : plan->kernels) {
+    names += " " + (kernel.is_blas ? "blas" : kernels[next].name);
+    plan->modules.push_back(kernel.is_blas ? blas : compiled[next++]);
+  }
+  log_message("planned {} nodes for {}:{}", signature.entries.size(), device.info.id, names);
+  return plan;
+}
+
 }  // namespace
 
 std::shared_ptr<const SizedPlan> PlanCache::find(const Signature& signature) {
@@ -48,12 +75,7 @@ std::shared_ptr<const SizedPlan> PlanCache::find(const Signature& signature) {
 
 std::shared_ptr<const SizedPlan> PlanCache::build(const Signature& signature,
                                                   runtime::DeviceContext& device) {
-  const auto plan = std::make_shared<Plan>();
-  const std::vector<ir::Kernel> kernels = make_plan(signature, device.target, *plan);
-  std::string names;
-  for (const ir::Kernel& kernel : kernels) names += " " + kernel.name;
-  log_message("planned {} nodes for {}:{}", signature.entries.size(), device.info.id, names);
-  plan->modules = device.kernels.get(kernels);
+  const std::shared_ptr<const Plan> plan = compile(signature, device.target, device);
   runtime::count(runtime::counters().plans_built);
   std::shared_ptr<const SizedPlan> sized = fit(plan, signature);
   expect(sized != nullptr, "a plan rejects the sizes that it was made for");

@@ -24,6 +24,8 @@ struct Target {
   bool is_gpu = false;
   /// AVX-512's instruction for pairs of bf16.
   bool has_bf16_dot = false;
+  /// The vendor's library of products may be used.
+  bool has_blas = false;
 
   bool is_cpu() const { return language == Language::llvm; }
   /// PTX's `min.NaN`, `max.NaN` and conversion to bf16.

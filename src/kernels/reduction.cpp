@@ -40,13 +40,13 @@ RowSchedule for_cpu(const Fusion& fusion, RowSchedule schedule) {
   schedule.unroll = fusion.terms.size() <= 32 ? 4 : 2;
   if (schedule.kept.lanes > 1) {
     // Short walks down neighbouring columns are a few sequential streams to the prefetcher.
-    constexpr int walk = 32;
+    constexpr std::int64_t walk = 32;
     if (can_split && chunks > 2 * walk && product(fusion.shape) > 4 * large_domain) {
       schedule.parts = ceil_div(chunks, max(walk, 512 / schedule.kept.chunks(fusion)));
     }
     return schedule;
   }
-  constexpr int part_chunks = 2048;
+  constexpr std::int64_t part_chunks = 2048;
   constexpr int longest_stash = 1 << 15;
   const bool has_one_axis = fusion.rank() == fusion.kept_rank() + 1;
   if (can_split && chunks > 2 * part_chunks) {

@@ -1,6 +1,7 @@
 #include "kernels/stage.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/evaluator.hpp"
 #include "kernels/schedules.hpp"
@@ -69,6 +70,18 @@ lang::Array Arguments::buffer(BufferId id, DType type, const Size& offset) {
     bindings_.push_back({Binding::Kind::buffer, id, slot});
   }
   return arrays_.at(key);
+}
+
+Stage on_fewer_blocks(Stage stage, const Size& most) {
+  const Size all = std::exchange(stage.blocks, min(stage.blocks, most));
+  stage.body = [all, body = std::move(stage.body), blocks = stage.blocks](const Frame& frame,
+                                                                          const Value& first) {
+    lang::loop(first, frame.size(all), frame.size(blocks), [&](const Value& block) {
+      body(frame, block);
+      if (lang::Builder::current().kernel().shared_bytes > 0) lang::barrier();
+    });
+  };
+  return stage;
 }
 
 std::vector<Stage> schedule(Fusion fusion, const ir::Target& target,

@@ -58,7 +58,13 @@ struct Stage {
   /// It has the stores of the stage before it, and the data decides which of the two does them.
   /// Neither shares a launch.
   bool is_alternative = false;
+  /// If not empty, the stage is a call of the vendor's product with these arguments, and has no
+  /// body.
+  std::vector<Binding> blas_arguments;
 };
+
+/// `stage` on a grid of at most `most` blocks, which loop over its own.
+Stage on_fewer_blocks(Stage stage, const Size& most);
 
 /// Gives a new buffer of so many bytes, which lives until the last stage that reads it.
 using AllocateScratch = std::function<BufferId(const Size& bytes)>;

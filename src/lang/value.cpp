@@ -32,8 +32,7 @@ Value bf16_to_f32(const Value& x) {
 Value f32_to_bf16(const Value& x) {
   const Value bits = bitcast(x, DType::u32);
   const Value rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-  return bitcast(cast(select(x == x, rounded, 0x7fc0), DType::u16),
-                 DType::bf16);  // NOLINT(misc-redundant-expression)
+  return bitcast(cast(select(binary(Op::ne, x, x), 0x7fc0, rounded), DType::u16), DType::bf16);
 }
 
 /// Rounds to an odd last bit when inexact, so that rounding again to 16 bits is as rounding once.

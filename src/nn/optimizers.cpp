@@ -54,6 +54,10 @@ void Optimizer::apply(std::span<Tensor* const> parameters,
       fail("step: parameter {} has shape {}, but its gradient has {}", i, shape,
            gradients[i]->shape());
     check_same_device("step", parameter, *gradients[i]);
+    if (Tape::follows(parameter) || Tape::follows(*gradients[i]))
+      fail(
+          "step: an optimiser cannot be differentiated through; write the update with tensor "
+          "operations");
     const Tensor wide = widen(parameter);
     const std::span<Tensor> state = std::span(next).subspan(i * states, states);
     if (states > 0 && (state[0].shape() != shape || state[0].dtype() != wide.dtype() ||
@@ -73,6 +77,9 @@ void Optimizer::apply(std::span<Tensor* const> parameters,
   for (const Tensor& tensor : next) results.push_back(&tensor);
   for (const Tensor& tensor : state_) replaced.push_back(&tensor);
   replaced.insert(replaced.end(), parameters.begin(), parameters.end());
+  // A module may list a shared tensor twice, and each must count as only one handle.
+  std::ranges::sort(replaced);
+  replaced.erase(std::ranges::unique(replaced).begin(), replaced.end());
   eval_replacing(results, replaced);
 
   for (std::size_t i = 0; i < state_.size(); ++i) state_[i] = std::move(next[i]);

@@ -34,6 +34,29 @@ struct Launch {
   std::span<const std::uint64_t> arguments;
 };
 
+/// The arguments of the vendor's product, as words: row-major `c[batch, m, n]` from two factors
+/// that are each contiguous along the depth or along their lines. The launch's grid means nothing.
+struct BlasArguments {
+  static constexpr std::int64_t workspace_bytes = 32 << 20;
+
+  struct Factor {
+    Address address;
+    std::uint64_t runs_along_depth;
+    std::uint64_t pitch;
+    std::uint64_t batch_stride;
+  };
+
+  Factor a;
+  Factor b;
+  Address c;
+  Address workspace;
+  std::uint64_t type;
+  std::uint64_t batch;
+  std::uint64_t m;
+  std::uint64_t n;
+  std::uint64_t depth;
+};
+
 /// A point in a queue.
 class Marker {
  public:
@@ -90,6 +113,8 @@ class Driver {
   virtual std::string compile(const std::string& source) = 0;
   virtual std::unique_ptr<Module> load(const std::string& binary, const ir::Kernel& kernel,
                                        const codegen::Source& source) = 0;
+  /// Opens the vendor's library, or throws a `DeviceError`. The module takes `BlasArguments`.
+  virtual const Module* blas() { return nullptr; }
 };
 
 class Backend {

@@ -139,6 +139,15 @@ TEST_F(LargeTensor, IsSummedPastTwoToThe31) {
   EXPECT_TRUE(holds(slice(stored, 0, count - 2, count) + 1, {2, 2}));
 }
 
+TEST_F(LargeTensor, HasMoreRowsThanAGridHasBlocks) {
+  constexpr std::int64_t rows = (1LL << 30) + 3;
+  if (!runs_on("cpu") || !has_room_for(rows))
+    GTEST_SKIP() << "only the CPU gives so short a row a block";
+  const Tensor largest = max(broadcast_to(asarray<std::uint8_t>({1, 2}), {rows, 2}), 1);
+  eval(largest);
+  EXPECT_EQ(sum(largest).item<std::int64_t>(), 2 * rows);
+}
+
 TEST_F(LargeTensor, IsGatheredPastFourGibibytes) {
   constexpr std::int64_t last = 1 << 30;
   if (!has_room_for(4 * (last + 1))) GTEST_SKIP() << "the device has too little memory";

@@ -55,6 +55,12 @@ class BigProduct : public testing::TestWithParam<MatmulEngine> {
     if (GetParam() != MatmulEngine::fastest && !runs_on("cuda"))
       GTEST_SKIP() << "only CUDA has several engines";
     set_matmul_options({.engine = GetParam()});
+    try {
+      if (GetParam() == MatmulEngine::cublas) eval(matmul(ones({2, 2}), ones({2, 2})));
+    } catch (const DeviceError& error) {
+      if (!mentions(error.what(), {"install cuBLAS"})) throw;
+      GTEST_SKIP() << error.what();
+    }
   }
   void TearDown() override { set_matmul_options({}); }
 
@@ -138,7 +144,7 @@ class BigProduct : public testing::TestWithParam<MatmulEngine> {
 
 INSTANTIATE_TEST_SUITE_P(Engines, BigProduct,
                          testing::Values(MatmulEngine::fastest, MatmulEngine::mma_sync,
-                                         MatmulEngine::fma));
+                                         MatmulEngine::fma, MatmulEngine::cublas));
 
 TEST_P(BigProduct, OfNormalAndOfSpreadDataInEveryLayout) {
   for (int layout = 0; layout < 4; ++layout) {
@@ -232,6 +238,26 @@ TEST_P(BigProduct, PutsNanAndInfinityWhereSgemmDoes) {
 TEST_P(BigProduct, InTf32IsAsGoodAsElevenBits) {
   set_matmul_options({.allow_tf32 = true, .engine = GetParam()});
   expect_as_good_as_sgemm({m, depth, normal()}, {n, depth, normal()}, 1 << 11);
+}
+
+TEST_P(BigProduct, OfDoublesInEveryLayout) {
+  SKIP_WITHOUT_F64();
+  const Lines a(m, depth, integers(1 << 20));
+  const Lines b(n, depth, integers(1 << 20));
+  for (int layout = 0; layout < (is_cuda ? 4 : 1); ++layout) {
+    const std::vector<double> values =
+        (matmul(a.upload(DType::f64, layout % 2 == 0),
+                matrix_transpose(b.upload(DType::f64, layout / 2 == 1))) +
+         1)
+            .to_vector<double>();
+    int wrong = 0;
+    for_sample(a, b, [&](int i, int j) {
+      const double exact = std::inner_product(a[i], a[i] + depth, b[j], 1.0, std::plus<>(),
+                                              [](double x, double y) { return x * y; });
+      if (values[static_cast<std::size_t>(i) * n + j] != exact) ++wrong;
+    });
+    EXPECT_EQ(wrong, 0) << "in layout " << layout;
+  }
 }
 
 TEST_P(BigProduct, OfHalfFloatsInEveryLayout) {

@@ -9,6 +9,8 @@ enum class MatmulEngine : std::uint8_t {
   fastest,
   mma_sync,  ///< As on sm_80, even where `wgmma` exists.
   fma,       ///< No tensor cores.
+  cublas,    ///< cuBLASLt, for every floating product whose layout it can take. An error if it is
+             ///< missing.
 };
 
 struct alignas(2) MatmulOptions {

@@ -1,5 +1,9 @@
 #include "backend/cpu/jit.hpp"
 
+// This header of glibc's may name C's bool, which only GCC also knows in C++.
+#if defined(__clang__) && !defined(_Bool)
+#define _Bool bool  // NOLINT(bugprone-reserved-identifier)
+#endif
 #include <sys/platform/x86.h>
 
 #include <cstring>

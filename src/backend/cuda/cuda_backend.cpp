@@ -1,6 +1,6 @@
 #include <array>
 
-#include "backend/cuda/launch.hpp"
+#include "backend/cuda/cublas.hpp"
 #include "backend/cuda/nvrtc.hpp"
 #include "backend/cuda/queue.hpp"
 #include "core/fail.hpp"
@@ -67,9 +67,17 @@ class CudaDriver final : public runtime::Driver {
     return module;
   }
 
+  const runtime::Module* blas() override {
+    const std::lock_guard lock(opening_blas_);
+    if (!blas_) blas_ = open_cublas(context_);
+    return blas_.get();
+  }
+
  private:
   ir::Target target_;
   Context context_;
+  std::mutex opening_blas_;
+  std::unique_ptr<LibraryModule> blas_;
 };
 
 class CudaBackend final : public runtime::Backend {
@@ -128,7 +136,8 @@ class CudaBackend final : public runtime::Backend {
             .shared_memory_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
             .compute_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-            .is_gpu = true};
+            .is_gpu = true,
+            .has_blas = true};
   }
 
   DriverApi api_;

@@ -58,6 +58,8 @@ class Described {
 
 void launch_kernel(const Context& context, CUstream stream, const runtime::Launch& launch) {
   const Current cuda(context);
+  if (const auto* library = dynamic_cast<const LibraryModule*>(launch.module))
+    return library->launch(stream, launch.arguments);
   const Described described(context.api, launch);
   const CUDA_KERNEL_NODE_PARAMS& kernel = described.node;
   CUlaunchAttribute overlap{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};

@@ -8,6 +8,11 @@
 
 namespace kiln::cuda {
 
+/// Launches work that a library chooses.
+struct LibraryModule : runtime::Module {
+  virtual void launch(CUstream stream, std::span<const std::uint64_t> arguments) const = 0;
+};
+
 struct CudaModule final : runtime::Module {
   CUfunction function = nullptr;
   unsigned block_threads = 0;

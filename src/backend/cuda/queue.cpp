@@ -1,5 +1,7 @@
 #include "backend/cuda/queue.hpp"
 
+#include <algorithm>
+
 #include "backend/cuda/launch.hpp"
 
 namespace kiln::cuda {
@@ -73,7 +75,12 @@ class CudaQueue final : public runtime::Queue {
   std::unique_ptr<runtime::Recording> record_launches(
       std::span<const runtime::Launch> launches) override {
     // Updating and launching a graph costs about as much as two plain launches.
-    return launches.size() > 2 ? std::make_unique<Graph>(context_, launches) : nullptr;
+    const auto is_kernel = [](const runtime::Launch& launch) {
+      return dynamic_cast<const CudaModule*>(launch.module) != nullptr;
+    };
+    return launches.size() > 2 && std::ranges::all_of(launches, is_kernel)
+               ? std::make_unique<Graph>(context_, launches)
+               : nullptr;
   }
 
   void replay(runtime::Recording* recording, std::span<const runtime::Launch> launches) override {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -54,10 +55,10 @@ class Canonicalizer {
   void order_run(std::span<Id> run) {
     std::ranges::sort(run);
     std::set<Id> early;
-    for (auto id = run.rbegin(); id != run.rend(); ++id) {
-      const Instruction& instruction = result_[*id];
-      if (instruction.op == Op::load) early.insert(*id);
-      if (early.contains(*id))
+    for (const Id id : std::views::reverse(run)) {
+      const Instruction& instruction = result_[id];
+      if (instruction.op == Op::load) early.insert(id);
+      if (early.contains(id))
         early.insert(instruction.operands.begin(), instruction.operands.end());
     }
     std::ranges::stable_partition(run, [&](Id id) { return early.contains(id); });

@@ -22,6 +22,20 @@ bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::T
          work >= std::int64_t{1} << 28;
 }
 
+/// Where cuBLASLt is faster than Kiln's own kernels, even with the epilogue left to another launch.
+bool suits_blas(const Fusion& fusion, const Product& matmul, const ir::Target& target) {
+  if (!target.has_blas || matmul.options.engine != MatmulEngine::fastest)
+    return target.has_blas && matmul.options.engine == MatmulEngine::cublas;
+  if (is_half(matmul.type) || product(fusion.shape) * matmul.depth < std::int64_t{1} << 28 ||
+      matmul.depth < 256)
+    return false;
+  // Kiln has no tensor-core kernel for f64. In f32, splitting the larger factor takes longer than
+  // multiplying it by so few lines.
+  const Size narrowest = min(fusion.shape[fusion.rank() - 2], fusion.shape.back());
+  return matmul.type == DType::f64 || !target.has_matrix_units() ||
+         (narrowest > 32 && narrowest < 112 && !matmul.options.allow_tf32);
+}
+
 /// How many parts of the depth it takes to fill the device.
 Size depth_parts(const Fusion& fusion, const Product& matmul, bool on_tensor_cores,
                  const ir::Target& target) {
@@ -83,7 +97,7 @@ std::vector<Stage> on_tensor_cores(const Fusion& fusion, const Product& matmul,
                                    const ir::Target& target, const AllocateScratch& allocate) {
   std::vector<Stage> stages;
   const TensorCoreProduct pieces = prepare_pieces(fusion, matmul, target, allocate, stages);
-  const bool uses_wgmma = target.is_hopper() && matmul.options.engine == MatmulEngine::fastest;
+  const bool uses_wgmma = target.is_hopper() && matmul.options.engine != MatmulEngine::mma_sync;
   stages.push_back(uses_wgmma ? schedule_wgmma_matmul(pieces, target)
                               : schedule_mma_sync_matmul(pieces));
   if (pieces.evidence) {
@@ -99,6 +113,11 @@ std::vector<Stage> on_tensor_cores(const Fusion& fusion, const Product& matmul,
 
 std::vector<Stage> schedule_matmul(const Fusion& fusion, const Product& matmul,
                                    const ir::Target& target, const AllocateScratch& allocate) {
+  if (suits_blas(fusion, matmul, target)) {
+    if (std::vector<Stage> stages = schedule_blas_matmul(fusion, matmul, target, allocate);
+        !stages.empty())
+      return stages;
+  }
   const bool uses_tensor_cores = suits_tensor_cores(fusion, matmul, target);
   const Size parts = depth_parts(fusion, matmul, uses_tensor_cores, target);
   Fusion first = fusion;

@@ -67,19 +67,13 @@ Value Evidence::decide(const Frame& frame, int first_term) const {
 }
 
 Stage only_for(Scheme scheme, const Evidence& evidence, Stage stage, const ir::Target& target) {
-  const int first_term = evidence.attach(stage.fusion);
-  // Few blocks that loop, so that skipping costs little.
-  const Size all_blocks = stage.blocks;
-  stage.blocks = min(all_blocks, Size(target.compute_units) * 4);
+  // Few blocks, so that skipping costs little.
+  stage = on_fewer_blocks(std::move(stage), Size(target.compute_units) * 4);
   stage.company = Stage::Company::always;
-  stage.body = [=, body = std::move(stage.body), blocks = stage.blocks](const Frame& frame,
-                                                                        const Value& first_block) {
-    lang::if_then(evidence.decide(frame, first_term) == static_cast<int>(scheme), [&] {
-      lang::loop(first_block, frame.size(all_blocks), frame.size(blocks), [&](const Value& block) {
-        body(frame, block);
-        if (lang::Builder::current().kernel().shared_bytes > 0) lang::barrier();
-      });
-    });
+  stage.body = [=, body = std::move(stage.body), first_term = evidence.attach(stage.fusion)](
+                   const Frame& frame, const Value& block) {
+    lang::if_then(evidence.decide(frame, first_term) == static_cast<int>(scheme),
+                  [&] { body(frame, block); });
   };
   return stage;
 }
