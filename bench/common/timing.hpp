@@ -29,7 +29,7 @@ double seconds_per_call(Call call, Wait wait, double budget_seconds) {
   run_round(warm_up_calls);
   // The shortest of two tries, so that one stall cannot leave the rounds too short.
   std::int64_t calls = 1;
-  while (run_round(calls) < round_seconds / 2 || run_round(calls) < round_seconds / 2) calls *= 2;
+  while (std::min(run_round(calls), run_round(calls)) < round_seconds / 2) calls *= 2;
 
   std::vector<double> rounds;
   for (double spent = 0; spent < budget_seconds || rounds.size() < fewest_rounds;) {

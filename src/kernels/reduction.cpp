@@ -41,6 +41,7 @@ RowSchedule for_cpu(const Fusion& fusion, RowSchedule schedule) {
   if (schedule.kept.lanes > 1) {
     // Short walks down neighbouring columns are a few sequential streams to the prefetcher.
     constexpr std::int64_t walk = 32;
+    if (fusion.terms.size() <= 12) schedule.unroll = 8;
     if (can_split && chunks > 2 * walk && product(fusion.shape) > 4 * large_domain) {
       schedule.parts = ceil_div(chunks, max(walk, 512 / schedule.kept.chunks(fusion)));
     }

@@ -54,7 +54,9 @@ class RowBlock {
     end_ = frame_.size(shared_chunks());
     if (!schedule_.parts.is_literal(1)) {
       std::tie(part_, chunk) = divide(block, frame_.size(schedule_.blocks_for_each_part(fusion_)));
-      const Value length = frame_.size(ceil_div(shared_chunks(), schedule_.parts));
+      // Whole steps of the team, so that every part starts as aligned as the row.
+      const Value length =
+          frame_.size(round_up(ceil_div(shared_chunks(), schedule_.parts), schedule_.team));
       begin_ = part_ * length;
       end_ = lang::min(begin_ + length, end_);
     }

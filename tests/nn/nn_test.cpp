@@ -118,6 +118,31 @@ TEST(Optimizers, ChangeNothingWhenOutOfMemory) {
   }
 }
 
+struct Tied {
+  Tensor weight = asarray({1.0F, 2.0F});
+
+  void parameters(ParameterVisitor& visit) {
+    visit("encoder", weight);
+    visit("decoder", weight);
+  }
+};
+
+TEST(Optimizers, LeaveACopyOfATensorThatIsListedTwice) {
+  Tied model;
+  const Tensor before = model.weight;
+  nn::SGD(0.5).step(model, Tied());
+  EXPECT_TRUE(holds(before, {1, 2}));
+  EXPECT_TRUE(holds(model.weight, {0.5, 1}));
+}
+
+TEST(Optimizers, RefuseToBeDifferentiatedThrough) {
+  const auto after_a_step = [](Tensor x) {
+    nn::SGD(0.5).step(x, ones_like(x));
+    return sum(x);
+  };
+  EXPECT_TRUE(throws([&] { grad(after_a_step)(ones({2})); }, {"step", "differentiated"}));
+}
+
 struct Classifier {
   nn::Linear hidden{random::key(1), 2, 32};
   nn::Linear output{random::key(2), 32, 2};

@@ -158,7 +158,7 @@ TEST_P(BigProduct, OfPositiveData) {
   expect_as_good_as_sgemm(positive, positive);
   // The least depth that tensor cores take, where SGEMM errs least.
   for (const Draw& draw : {positive, normal()})
-    expect_as_good_as_sgemm({3 * m, 48, draw}, {3 * n, 48, draw});
+    expect_as_good_as_sgemm({2 * m, 64, draw}, {2 * n, 64, draw});
 }
 
 TEST_P(BigProduct, OfCancellingData) {

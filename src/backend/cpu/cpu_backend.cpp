@@ -1,6 +1,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -20,9 +22,7 @@ constexpr int shared_memory_bytes = 1 << 20;
 /// Below this, handing blocks to other cores costs more than it saves.
 constexpr std::int64_t parallel_work = 100'000;
 
-void* pointer_to(Address address) {
-  return reinterpret_cast<void*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+void* pointer_to(Address address) { return std::bit_cast<void*>(address); }
 
 struct CpuModule final : runtime::Module {
   void (*entry)(const std::uint64_t* arguments, void* shared, void* spill, int first,
@@ -33,7 +33,7 @@ struct CpuModule final : runtime::Module {
 
 void run_blocks(const void* context, std::int64_t first, std::int64_t last) {
   struct alignas(64) Line {
-    char bytes[64];  // NOLINT(modernize-avoid-c-arrays)
+    std::array<char, 64> bytes;
   };
   thread_local std::vector<Line> scratch;
   const auto& launch = *static_cast<const runtime::Launch*>(context);

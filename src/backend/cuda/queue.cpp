@@ -1,7 +1,5 @@
 #include "backend/cuda/queue.hpp"
 
-#include <algorithm>
-
 #include "backend/cuda/launch.hpp"
 
 namespace kiln::cuda {
@@ -74,11 +72,15 @@ class CudaQueue final : public runtime::Queue {
 
   std::unique_ptr<runtime::Recording> record_launches(
       std::span<const runtime::Launch> launches) override {
-    // Updating and launching a graph costs about as much as two plain launches.
-    const auto is_kernel = [](const runtime::Launch& launch) {
-      return dynamic_cast<const CudaModule*>(launch.module) != nullptr;
-    };
-    return launches.size() > 2 && std::ranges::all_of(launches, is_kernel)
+    // A graph takes the host less time than even one plain launch. But plain launches overlap with
+    // the kernel before them, which is worth more if the device is what holds a loop up.
+    constexpr std::int64_t host_bound_work = 1 << 24;
+    std::int64_t work = 0;
+    for (const runtime::Launch& launch : launches) {
+      if (dynamic_cast<const CudaModule*>(launch.module) == nullptr) return nullptr;
+      work += launch.work;
+    }
+    return launches.size() > 2 || work < host_bound_work
                ? std::make_unique<Graph>(context_, launches)
                : nullptr;
   }

@@ -23,6 +23,28 @@ std::vector<lang::Var> zeros(int count) {
   return sums;
 }
 
+/// All the scales are loaded at once: too few threads run here to hide a load in each step of a
+/// loop.
+void unscale(const TensorCoreProduct& product, const MatmulTile& tile, const Value& scheme,
+             std::span<const lang::Var> sums, const Value& row, const Value& column, int columns) {
+  const Value lane = lang::lane_index();
+  const auto scale = [&](int side, const Value& r, const Value& c) {
+    return tile.at(r, c, tile.contains(r, c)).get(product.unscale_terms.at(side))[0];
+  };
+  lang::if_then(scheme == static_cast<int>(Scheme::two_f16), [&] {
+    std::vector<Value> of_rows(sums.size() * lanes / columns / 8);
+    std::vector<Value> of_columns(columns / 4);
+    for (int i = 0; i < std::ssize(of_rows); ++i) of_rows[i] = scale(0, row + lane / 4 + i * 8, 0);
+    for (int i = 0; i < std::ssize(of_columns); ++i)
+      of_columns[i] = scale(1, 0, column + lane % 4 * 2 + (i / 2 * 8 + i % 2));
+    for (int i = 0; i < std::ssize(sums); ++i) {
+      const int in_strip = i % (columns / 2);
+      sums[i].set(sums[i].get() * (of_rows[i / (columns / 2) * 2 + i / 2 % 2] *
+                                   of_columns[in_strip / 4 * 2 + i % 2]));
+    }
+  });
+}
+
 }  // namespace
 
 FragmentSums::FragmentSums(int count, bool is_split)
@@ -49,6 +71,7 @@ void FragmentEpilogue::run(const Frame& frame, const TensorCoreProduct& product,
                            const MatmulTile& tile, const Value& scheme,
                            std::span<const lang::Var> sums, const Value& row, const Value& column,
                            int columns) const {
+  if (product.evidence) unscale(product, tile, scheme, sums, row, column, columns);
   const Value lane = lang::lane_index();
   const Value base = lang::subgroup_index() * (patch_rows * pitch);
   const int patches = static_cast<int>(sums.size()) / patch_sums;
@@ -84,12 +107,6 @@ void FragmentEpilogue::run(const Frame& frame, const TensorCoreProduct& product,
           std::ranges::copy(staging_.load_vector(base + down * pitch + across + std::ssize(values),
                                                  std::min(width, 4)),
                             std::back_inserter(values));
-        }
-        for (int e = 0; product.evidence && e < width; ++e) {
-          const Value unscale =
-              point.get(product.unscale_terms[0])[e] * point.get(product.unscale_terms[1])[e];
-          values[e] =
-              values[e] * lang::select(scheme == static_cast<int>(Scheme::two_f16), unscale, 1);
         }
         tile.supply(point, values);
       }

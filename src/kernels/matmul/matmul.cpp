@@ -18,7 +18,7 @@ bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::T
   if (is_half(matmul.type)) return max(rows, columns) >= 64 && work >= std::int64_t{1} << 23;
   // Splitting costs several launches and passes over both factors. With little depth, SGEMM's own
   // error is also too small to hide that of the pieces.
-  return matmul.type == DType::f32 && min(rows, columns) > 64 && matmul.depth >= 48 &&
+  return matmul.type == DType::f32 && min(rows, columns) > 64 && matmul.depth >= 64 &&
          work >= std::int64_t{1} << 28;
 }
 
@@ -26,9 +26,13 @@ bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::T
 bool suits_blas(const Fusion& fusion, const Product& matmul, const ir::Target& target) {
   if (!target.has_blas || matmul.options.engine != MatmulEngine::fastest)
     return target.has_blas && matmul.options.engine == MatmulEngine::cublas;
-  if (is_half(matmul.type) || product(fusion.shape) * matmul.depth < std::int64_t{1} << 28 ||
-      matmul.depth < 256)
-    return false;
+  const Size work = product(fusion.shape) * matmul.depth;
+  if (is_half(matmul.type)) {
+    // By a few percent, and only with nothing to fuse and with rows that it can copy whole.
+    return fusion.terms.size() == 1 && work >= std::int64_t{1} << 34 && matmul.depth % 8 == 0 &&
+           fusion.shape.back() % 8 == 0 && fusion.shape[fusion.rank() - 2] % 8 == 0;
+  }
+  if (work < std::int64_t{1} << 28 || matmul.depth < 128) return false;
   // Kiln has no tensor-core kernel for f64. In f32, splitting the larger factor takes longer than
   // multiplying it by so few lines.
   const Size narrowest = min(fusion.shape[fusion.rank() - 2], fusion.shape.back());
