@@ -15,6 +15,13 @@ namespace {
 constexpr Function add_scaled{"add_scaled", Cost::cheap,
                               [](const Operands& x) { return lang::fma(x[1], x[2], x[0]); }};
 
+/// Moves `average` towards `sample`. Under a gradient of zero it would end up subnormal for good,
+/// which is many times slower on some CPUs, so just above that range it becomes zero.
+lang::Value decay(const lang::Value& average, const lang::Value& sample, const lang::Value& weight) {
+  const lang::Value moved = lang::fma(sample - average, weight, average);
+  return lang::select(lang::abs(moved) < (moved.type() == DType::f32 ? 0x1p-120 : 0x1p-1016), 0, moved);
+}
+
 /// `function` of two tensors of one shape and type, and a number.
 Tensor combine(const Function& function, const Tensor& a, const Tensor& b, double number) {
   return map(a.device(), function, a.dtype(), a.shape(),
@@ -108,9 +115,9 @@ Tensor Adam::update(const Tensor& parameter, const Tensor& gradient,
                     std::span<Tensor> state) const {
   // Four nodes and not eleven: recording is most of a small step's time on a GPU.
   static constexpr Function average{
-      "average", Cost::cheap, [](const Operands& x) { return lang::fma(x[1] - x[0], x[2], x[0]); }};
+      "average", Cost::cheap, [](const Operands& x) { return decay(x[0], x[1], x[2]); }};
   static constexpr Function average_square{"average_square", Cost::cheap, [](const Operands& x) {
-                                             return lang::fma(x[1] * x[1] - x[0], x[2], x[0]);
+                                             return decay(x[0], x[1] * x[1], x[2]);
                                            }};
   static constexpr Function normalize{"normalize", Cost::costly, [](const Operands& x) {
                                         return x[0] / (lang::sqrt(x[1]) + x[2]);
