@@ -51,6 +51,18 @@ Reg dot_bf16(LlvmWriter& writer, const std::vector<Reg>& operands) {
   return operands[2].count == 1 ? writer.extract(sum, LlvmWriter::constant(DType::i32, 0)) : sum;
 }
 
+Reg scale(LlvmWriter& writer, const Reg& value, const Reg& exponent) {
+  Reg wide = writer.widen(value);
+  const std::string type = wide.type();
+  wide.name = writer.call(type, "llvm.x86.avx512.mask.scalef.ps.512",
+                          {{type, wide.name},
+                           {type, writer.widen(exponent).name},
+                           {type, "poison"},
+                           {"i16", "-1"},
+                           {"i32", "4"}});
+  return value.count == 1 ? writer.extract(wide, LlvmWriter::constant(DType::i32, 0)) : wide;
+}
+
 Reg cast(LlvmWriter& writer, const Reg& value, DType to) {
   const DType from = value.element;
   const std::string half = value.count == 1 ? "half" : fmt::format("<{} x half>", value.count);
@@ -111,6 +123,7 @@ Reg real_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands)
     return library_call(writer, name, operands);
   switch (op) {
     case Op::neg: return {writer.assign("fneg {}", a.typed()), a.element, a.count};
+    case Op::scale: return scale(writer, a, b);
     case Op::abs: return intrinsic(writer, "fabs", operands);
     case Op::add:
     case Op::sub:

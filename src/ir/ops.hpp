@@ -37,6 +37,7 @@
   X(erf, unary, transcendental)                                                                  \
   X(erfc, unary, transcendental)                                                                 \
   X(pow, binary, transcendental)                                                                 \
+  X(scale, binary, real) /* f32 times 2 to a whole power; AVX-512 only */                        \
   X(add, binary, number)                                                                         \
   X(sub, binary, number)                                                                         \
   X(mul, binary, number)                                                                         \

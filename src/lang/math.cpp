@@ -9,10 +9,12 @@
 namespace kiln::lang {
 namespace {
 
-/// `exp(x) = 2^exponent * (1 + excess)`.
+/// `x = n * ln(2) + r`, and `exp(r) = 1 + r + r^2 * series`.
 struct Exponential {
-  Value exponent;
-  Value excess;
+  Value n;
+  Value n_bits;  ///< Only the low 22 count.
+  Value r;
+  Value series;
 };
 
 Exponential reduce_exponential(const Value& x) {
@@ -22,9 +24,9 @@ Exponential reduce_exponential(const Value& x) {
   const Value shifted = fma(x, std::numbers::log2e, shifter);
   const Value n = shifted - shifter;
   const Value r = fma(n, ln2_high - std::numbers::ln2, fma(n, -ln2_high, x));
-  const Value series =
-      polynomial(r, {1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 1.0 / 2});
-  return {bitcast(shifted, DType::u32), fma(r * r, series, r)};
+  // A minimax fit, for the relative error of `exp(r) - 1`.
+  return {n, bitcast(shifted, DType::u32), r,
+          polynomial(r, {0.0013882509, 0.00836658061, 0.0416672018, 0.166665432, 0.499999981})};
 }
 
 /// Only the low 9 bits of `exponent` count.
@@ -35,20 +37,21 @@ Value power_of_two(const Value& exponent) { return bitcast((exponent + 127) << 2
 Value exp(const Value& x) {
   // A call into libmvec spills every vector register, which costs more than `exp` itself.
   if (x.type() != DType::f32 || !target().is_cpu()) return unary(ir::Op::exp, x);
-  const auto [exponent, excess] = reduce_exponential(max(-104.0F, min(89.0F, x)));
+  const auto [n, n_bits, r, series] = reduce_exponential(max(-104.0F, min(89.0F, x)));
+  const Value fraction = fma(fma(series, r, 1), r, 1);
+  if (target().subgroup_size == 16) return binary(ir::Op::scale, fraction, n);
   // Two factors, since one cannot reach infinity or the subnormal numbers.
-  const Value half = exponent >> 1;
-  const Value first = power_of_two(half);
-  return fma(excess, first, first) * power_of_two(exponent - half);
+  const Value half = n_bits >> 1;
+  return fraction * power_of_two(half) * power_of_two(n_bits - half);
 }
 
 Value tanh(const Value& x) {
   // PoCL's own never reaches 1.
   if (x.type() != DType::f32 || target().language == ir::Language::cuda)
     return unary(ir::Op::tanh, x);
-  const auto [exponent, excess] = reduce_exponential(min(20.0F, 2 * abs(x)));
-  const Value scale = power_of_two(exponent);
-  const Value expm1 = fma(excess, scale, scale - 1);
+  const auto [n, n_bits, r, series] = reduce_exponential(min(20.0F, 2 * abs(x)));
+  const Value scale = power_of_two(n_bits);
+  const Value expm1 = fma(fma(r * r, series, r), scale, scale - 1);
   return copysign(expm1 / (expm1 + 2), x);
 }
 

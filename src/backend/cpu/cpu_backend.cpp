@@ -84,7 +84,7 @@ class CpuDriver final : public runtime::Driver {
             .subgroup_size = jit_.lanes(),
             .compute_units = thread_count(),
             .shared_memory_bytes = shared_memory_bytes,
-            .has_bf16_dot = jit_.has_bf16_dot()};
+            .has_bf16_dot = jit_.has_fast_bf16_dot()};
   }
 
   Address allocate(std::size_t bytes) override {

@@ -16,8 +16,10 @@ class Jit {
 
   /// 32-bit lanes in the widest SIMD register in use.
   int lanes() const { return lanes_; }
-  bool has_bf16_dot() const {
-    return lanes_ == 16 && features_.find("+avx512bf16") != std::string::npos;
+  /// Intel's is slower than converting and using FMA.
+  bool has_fast_bf16_dot() const {
+    return lanes_ == 16 && features_.find("+avx512bf16") != std::string::npos &&
+           __builtin_cpu_is("amd") != 0;
   }
   /// As in `LLVM 16.0.6`.
   const std::string& version() const { return version_; }
