@@ -19,7 +19,7 @@ void compute_and_store(const Frame& frame, std::vector<Point> tile) {
 Stage cpu_map(const Fusion& fusion, const Space& space) {
   const int block_chunks = 4096 / space.lanes;
   const Size chunks = space.chunks(fusion);
-  const int unroll = fusion.terms.size() <= 24 ? 2 : 1;
+  const int unroll = fusion.terms.size() <= 12 ? 4 : (fusion.terms.size() <= 24 ? 2 : 1);
   return {"map", fusion, space.lanes, ceil_div(chunks, block_chunks),
           [=](const Frame& frame, const Value& block) {
             const Value begin = block * block_chunks;

@@ -37,11 +37,11 @@ RowSchedule for_cpu(const Fusion& fusion, RowSchedule schedule) {
   const Size chunks = schedule.reduced.chunks(fusion);
   const bool can_split = is_single_pass(fusion);
   schedule.block_threads = schedule.kept.lanes * schedule.reduced.lanes;
-  schedule.unroll = fusion.terms.size() <= 32 ? 4 : 2;
+  schedule.unroll = fusion.terms.size() <= 12 ? 8 : (fusion.terms.size() <= 32 ? 4 : 2);
   if (schedule.kept.lanes > 1) {
     // Short walks down neighbouring columns are a few sequential streams to the prefetcher.
     constexpr std::int64_t walk = 32;
-    if (fusion.terms.size() <= 12) schedule.unroll = 8;
+
     if (can_split && chunks > 2 * walk && product(fusion.shape) > 4 * large_domain) {
       schedule.parts = ceil_div(chunks, max(walk, 512 / schedule.kept.chunks(fusion)));
     }

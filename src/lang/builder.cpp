@@ -64,7 +64,7 @@ ir::Kernel trace(std::string name, const ir::Target& target, int block_threads,
                  const std::function<void()>& body) {
   Builder builder(std::move(name), target, block_threads);
   builder.kernel().body = builder.collect(body);
-  return ir::optimize(builder.kernel());
+  return ir::optimize(builder.kernel(), target);
 }
 
 }  // namespace kiln::lang

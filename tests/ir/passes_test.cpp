@@ -65,6 +65,14 @@ TEST(Passes, HideTheOrderInWhichOperandsWereTraced) {
   EXPECT_EQ(traced(true), traced(false));
 }
 
+TEST(Passes, InterleaveIndependentChainsOnTheCpu) {
+  const std::string text = optimized([](const lang::Array& array) {
+    const auto chain = [&](int i) { return -(array.load(i) * 3); };
+    array.store(0, chain(1) + chain(2));
+  });
+  EXPECT_LT(text.rfind("mul"), text.find("neg"));
+}
+
 TEST(Passes, MoveNoLoadPastAStore) {
   const std::string text = optimized([](const lang::Array& array) {
     const Value before = array.load(0);

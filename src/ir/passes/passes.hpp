@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/kernel.hpp"
+#include "ir/target.hpp"
 
 namespace kiln::ir {
 
@@ -22,10 +23,20 @@ Kernel simplify(const Kernel& kernel);
 ///     store p2, %i, 1, %4
 Kernel canonicalize(const Kernel& kernel);
 
+/// Orders the values between two effects by their depth, so that independent chains advance
+/// together. A CPU core looks too short a way ahead to overlap long ones by itself.
+///
+///     %1 = mul %a, %a          %1 = mul %a, %a
+///     %2 = add %1, 1     =>    %3 = mul %b, %b
+///     %3 = mul %b, %b          %2 = add %1, 1
+///     %4 = add %3, 1           %4 = add %3, 1
+Kernel interleave(Kernel kernel);
+
 /// Verifies the kernel, and runs every pass in order.
-inline Kernel optimize(const Kernel& kernel) {
+inline Kernel optimize(const Kernel& kernel, const Target& target) {
   verify(kernel);
-  return canonicalize(simplify(kernel));
+  Kernel result = canonicalize(simplify(kernel));
+  return target.is_cpu() ? interleave(std::move(result)) : result;
 }
 
 }  // namespace kiln::ir
