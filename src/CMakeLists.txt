@@ -31,11 +31,16 @@ function(kiln_add_backend name headers what)
   endif()
 endfunction()
 
-find_package(CUDAToolkit 12.3 QUIET)
-if(CUDAToolkit_FOUND)
-  set(KILN_CUDA_HEADERS ${CUDAToolkit_INCLUDE_DIRS} CACHE INTERNAL "")
-else()
-  unset(KILN_CUDA_HEADERS CACHE)
+# Not FindCUDAToolkit: Debian 12's fails on toolkits from 12 on, over a library that Kiln never links.
+find_path(CUDA_INCLUDE_DIR nvrtc.h
+  HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME PATHS /usr/local/cuda /opt/cuda
+  PATH_SUFFIXES include)
+unset(KILN_CUDA_HEADERS CACHE)
+if(EXISTS ${CUDA_INCLUDE_DIR}/cuda.h AND EXISTS ${CUDA_INCLUDE_DIR}/cublasLt.h)
+  file(STRINGS ${CUDA_INCLUDE_DIR}/cuda.h cuda_version REGEX "^#define CUDA_VERSION ")
+  if(cuda_version MATCHES "[0-9]+" AND CMAKE_MATCH_0 GREATER_EQUAL 12030)
+    set(KILN_CUDA_HEADERS ${CUDA_INCLUDE_DIR} CACHE INTERNAL "")
+  endif()
 endif()
 kiln_add_backend(cuda "${KILN_CUDA_HEADERS}" "the CUDA toolkit, 12.3 or later")
 

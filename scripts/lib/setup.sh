@@ -7,7 +7,7 @@ declare -A package_groups=(
            opencl-c-headers libllvm16"
   [data]="dataset-fashion-mnist"
   [test]="libgtest-dev librapidcheck-dev ocl-icd-libopencl1 pocl-opencl-icd python3"
-  [bench]="nlohmann-json3-dev libclblast-dev python3 python3-venv python3-dev"
+  [bench]="nlohmann-json3-dev libclblast-dev python3-venv python3-dev"
   [lint]="clang-format-16 clang-tidy-16 shellcheck git python3 python3-venv"
 )
 

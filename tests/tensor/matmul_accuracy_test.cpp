@@ -261,9 +261,13 @@ TEST_P(BigProduct, OfDoublesInEveryLayout) {
 }
 
 TEST_P(BigProduct, OfHalfFloatsInEveryLayout) {
-  // Aligned and not; the long depth is split between blocks.
-  for (const auto& [rows, columns, k] :
-       {std::array{m + 5, n, depth}, {m, n + 1, depth + 3}, {72, 136, 9000}}) {
+  // Aligned and not; a long depth, which is split between blocks; and each side at its least.
+  for (const auto& [rows, columns, k] : {std::array{m + 5, n, depth},
+                                         {m, n + 1, depth + 3},
+                                         {72, 136, 9000},
+                                         {2, 4100, 1100},
+                                         {4100, 3, 1032},
+                                         {3 * m, 2 * n, 1}}) {
     const Lines a(rows, k, integers(3));
     const Lines b(columns, k, integers(3));
     for (int layout = 0; layout < (is_cuda ? 4 : 1); ++layout) {

@@ -8,6 +8,14 @@
 namespace kiln::kernels {
 namespace {
 
+/// Outside the data centre chips, tensor cores may be only twice as fast as FMA: too slow for three
+/// products.
+bool can_afford_pieces(const Product& matmul, const ir::Target& target) {
+  const int chip = target.compute_capability;
+  return chip == 80 || (chip >= 90 && chip < 110) || matmul.options.allow_tf32 ||
+         matmul.options.engine == MatmulEngine::mma_sync;
+}
+
 bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::Target& target) {
   if (!target.has_matrix_units() || matmul.options.engine == MatmulEngine::fma) return false;
   const Size rows = fusion.shape[fusion.rank() - 2];
@@ -18,8 +26,8 @@ bool suits_tensor_cores(const Fusion& fusion, const Product& matmul, const ir::T
   if (is_half(matmul.type)) return max(rows, columns) >= 64 && work >= std::int64_t{1} << 23;
   // Splitting costs several launches and passes over both factors. With little depth, SGEMM's own
   // error is also too small to hide that of the pieces.
-  return matmul.type == DType::f32 && min(rows, columns) > 64 && matmul.depth >= 64 &&
-         work >= std::int64_t{1} << 28;
+  return matmul.type == DType::f32 && can_afford_pieces(matmul, target) &&
+         min(rows, columns) > 64 && matmul.depth >= 64 && work >= std::int64_t{1} << 28;
 }
 
 /// Where cuBLASLt is faster than Kiln's own kernels, even with the epilogue left to another launch.
@@ -37,6 +45,7 @@ bool suits_blas(const Fusion& fusion, const Product& matmul, const ir::Target& t
   // multiplying it by so few lines.
   const Size narrowest = min(fusion.shape[fusion.rank() - 2], fusion.shape.back());
   return matmul.type == DType::f64 || !target.has_matrix_units() ||
+         !can_afford_pieces(matmul, target) ||
          (narrowest > 32 && narrowest < 112 && !matmul.options.allow_tf32);
 }
 
