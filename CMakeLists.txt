@@ -13,6 +13,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 
+# The hot loops are generated at run time; -O3 would only add size and GCC's false warnings.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
 include(GNUInstallDirs)
 find_package(fmt 9 REQUIRED)
 find_package(Threads REQUIRED)

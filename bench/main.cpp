@@ -40,7 +40,7 @@ std::vector<WorkloadType> all_workloads() {
 }
 
 void describe_device() {
-  const kiln::DeviceInfo& info = kiln::default_device().info();
+  const kiln::DeviceInfo info = kiln::default_device().info();
   nlohmann::json description{{"id", info.id},
                              {"name", info.name},
                              {"driver", info.driver},
