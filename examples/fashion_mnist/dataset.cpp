@@ -37,11 +37,8 @@ class IdxFile {
     for (unsigned axis = 0; axis < item_axes; ++axis, bytes *= side) {
       if (read_word() != side) fail("does not hold 28 x 28 images");
     }
-    std::vector<std::uint8_t> items = read(bytes);
-    // Reading on to the end makes zlib verify its checksum.
-    if (gzgetc(file_.get()) != -1) fail("is longer than its header says");
-    check_stream();
-    return items;
+    // Asking for a byte more makes zlib read on to the end, and verify its checksum.
+    return read(bytes, 1);
   }
 
   [[noreturn]] void fail(const std::string& problem) const {
@@ -57,11 +54,13 @@ class IdxFile {
                                  : "is damaged or unreadable; download it again");
   }
 
-  std::vector<std::uint8_t> read(std::size_t count) {
-    std::vector<std::uint8_t> bytes(count);
-    const std::size_t got = gzfread(bytes.data(), 1, count, file_.get());
+  std::vector<std::uint8_t> read(std::size_t count, std::size_t unwanted = 0) {
+    std::vector<std::uint8_t> bytes(count + unwanted);
+    bytes.resize(gzfread(bytes.data(), 1, bytes.size(), file_.get()));
     check_stream();
-    if (got != count) fail("is truncated; download it again");
+    if (bytes.size() != count)
+      fail(bytes.size() < count ? "is truncated; download it again"
+                                : "is longer than its header says");
     return bytes;
   }
 

@@ -11,7 +11,7 @@ Value add(ir::Instruction instruction) {
 
 Value declare_parameter(Op op, DType type) {
   std::vector<ir::Parameter>& parameters = Builder::current().kernel().parameters;
-  parameters.push_back({type, op == Op::buffer});
+  parameters.resize(parameters.size() + 1, {type, op == Op::buffer});
   return add({op, type, {}, parameters.size() - 1});
 }
 

@@ -11,7 +11,13 @@ namespace {
 class CudaSource : public testing::Test {
  protected:
   void SetUp() override {
-#ifndef KILN_HAS_CUDA
+#ifdef KILN_HAS_CUDA
+    try {
+      cuda::nvrtc_version();
+    } catch (const DeviceError& error) {
+      GTEST_SKIP() << error.what();
+    }
+#else
     GTEST_SKIP() << "built without the CUDA toolkit";
 #endif
   }

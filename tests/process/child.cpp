@@ -14,10 +14,16 @@
 namespace kiln::test {
 namespace {
 
+/// Copied before `main`, since some OpenCL loaders cut their own variables up in place.
+const std::vector<std::string> inherited = [] {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}();
+
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& settings) {
   std::vector<std::string> entries;
-  for (char** inherited = environ; *inherited != nullptr; ++inherited) {
-    const std::string entry = *inherited;
+  for (const std::string& entry : inherited) {
     if (!settings.contains(entry.substr(0, entry.find('=')))) entries.push_back(entry);
   }
   for (const auto& [name, value] : settings) entries.emplace_back(name).append("=").append(value);
@@ -37,6 +43,7 @@ testing::AssertionResult exits_cleanly(pid_t process) {
 Child::Child(const std::string& scenario, std::map<std::string, std::string> settings) {
   settings.emplace(scenario_variable, scenario);
   settings.emplace("KILN_DEVICE", default_device().id());
+  settings.emplace("KILN_CACHE_DIR", std::getenv("KILN_CACHE_DIR"));
   std::vector<std::string> entries = environment_with(settings);
   std::vector<char*> environment(entries.size() + 1, nullptr);
   for (std::size_t i = 0; i < entries.size(); ++i) environment[i] = entries[i].data();

@@ -14,9 +14,8 @@ namespace {
 using runtime::BlasArguments;
 
 struct CublasApi {
-  SharedLibrary library{
-      {"libcublasLt.so.13", "libcublasLt.so.12", "/usr/local/cuda/lib64/libcublasLt.so"},
-      "install cuBLAS from the CUDA toolkit, or choose another MatmulEngine"};
+  SharedLibrary library{{"libcublasLt.so.13", "libcublasLt.so.12"},
+                        "install cuBLAS from the CUDA toolkit, or choose another MatmulEngine"};
   KILN_IMPORT(cublasLtCreate);
   KILN_IMPORT(cublasLtGetStatusString);
   KILN_IMPORT(cublasLtMatmulDescInit_internal);

@@ -13,7 +13,7 @@ namespace {
 
 struct NvrtcApi {
   SharedLibrary library{
-      {"libnvrtc.so.13", "libnvrtc.so.12", "/usr/local/cuda/lib64/libnvrtc.so"},
+      {"libnvrtc.so.13", "libnvrtc.so.12"},
       "install NVRTC from the CUDA toolkit, 12.3 or later, or add its folder to LD_LIBRARY_PATH"};
   KILN_IMPORT(nvrtcVersion);
   KILN_IMPORT(nvrtcGetErrorString);

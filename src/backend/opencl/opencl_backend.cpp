@@ -71,8 +71,8 @@ class OpenclDriver final : public runtime::Driver {
          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
     }
-    identity_ =
-        fmt::format("{} {} {}", text_property(device, CL_DEVICE_NAME), driver_of(device), options_);
+    identity_ = fmt::format("{} {} {} {}", text_property(device, CL_DEVICE_NAME), driver_of(device),
+                            options_, keeps_source_);
   }
 
   ir::Target target() const override { return target_; }
@@ -106,12 +106,8 @@ class OpenclDriver final : public runtime::Driver {
   std::string compiler_identity() const override { return identity_; }
 
   std::string compile(const std::string& source) override {
-    const char* text = source.c_str();
-    cl_int status = CL_SUCCESS;
-    const Owned<cl_program> program(
-        api().clCreateProgramWithSource(context_, 1, &text, nullptr, &status),
-        api().clReleaseProgram);
-    build(program.get(), status);
+    if (keeps_source_) return source;
+    const Owned<cl_program> program = from_source(source);
     std::size_t size = 0;
     check(
         api().clGetProgramInfo(program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
@@ -126,13 +122,8 @@ class OpenclDriver final : public runtime::Driver {
 
   std::unique_ptr<runtime::Module> load(const std::string& binary, const ir::Kernel& kernel,
                                         const codegen::Source& /*source*/) override {
-    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
-    const std::size_t size = binary.size();
+    const Owned<cl_program> program = keeps_source_ ? from_source(binary) : from_binary(binary);
     cl_int status = CL_SUCCESS;
-    const Owned<cl_program> program(
-        api().clCreateProgramWithBinary(context_, 1, &device_, &size, &bytes, nullptr, &status),
-        api().clReleaseProgram);
-    build(program.get(), status);
     auto module = std::make_unique<OpenclModule>();
     module->kernel = api().clCreateKernel(program.get(), codegen::entry_point, &status);
     check(status, "finding a kernel");
@@ -142,10 +133,34 @@ class OpenclDriver final : public runtime::Driver {
   }
 
  private:
+  Owned<cl_program> from_source(const std::string& source) const {
+    const char* text = source.c_str();
+    cl_int status = CL_SUCCESS;
+    Owned<cl_program> program(api().clCreateProgramWithSource(context_, 1, &text, nullptr, &status),
+                              api().clReleaseProgram);
+    build(program.get(), status);
+    return program;
+  }
+
+  Owned<cl_program> from_binary(const std::string& binary) const {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    const std::size_t size = binary.size();
+    cl_int status = CL_SUCCESS;
+    Owned<cl_program> program(
+        api().clCreateProgramWithBinary(context_, 1, &device_, &size, &bytes, nullptr, &status),
+        api().clReleaseProgram);
+    build(program.get(), status);
+    return program;
+  }
+
   void build(cl_program program, cl_int creation_status) const {
     check(creation_status, "creating a program");
-    if (api().clBuildProgram(program, 1, &device_, options_.c_str(), nullptr, nullptr) !=
-        CL_SUCCESS) {
+    cl_int status = CL_BUILD_PROGRAM_FAILURE;
+    // PoCL's build also fails if another process replaces the cache entry under it.
+    for (int tries = keeps_source_ ? 8 : 1; tries > 0 && status != CL_SUCCESS; --tries) {
+      status = api().clBuildProgram(program, 1, &device_, options_.c_str(), nullptr, nullptr);
+    }
+    if (status != CL_SUCCESS) {
       fail<DeviceError>(
           "OpenCL could not compile a kernel:\n{}",
           text_of(api().clGetProgramBuildInfo, program, device_, CL_PROGRAM_BUILD_LOG));
@@ -158,6 +173,9 @@ class OpenclDriver final : public runtime::Driver {
   cl_command_queue allocation_queue_ = nullptr;
   std::string options_ = "-cl-std=CL1.2 -w";
   std::string identity_;
+  /// PoCL packs a binary from its own cache folder, and packs a broken one if another process is
+  /// writing there. That cache makes building from source as fast.
+  bool keeps_source_ = driver_of(device_).find("PoCL") != std::string::npos;
   AddressSpace addresses_;
 };
 

@@ -218,9 +218,12 @@ class GpuMatmul {
       const std::vector<Value> next_a = a.fetch(start + tiling_.depth);
       const std::vector<Value> next_b = b.fetch(start + tiling_.depth);
       lang::barrier();
-      for (int k = 0; k < tiling_.depth; k += tiling_.groups()) {
-        const std::vector<Value> left = a.read(half, group_, k, row_);
-        const std::vector<Value> right = b.read(half, group_, k, column_);
+      // Each group takes adjacent steps, so that neighbouring terms still cancel as in one running
+      // sum.
+      const int steps = tiling_.depth / tiling_.groups();
+      for (int k = 0; k < steps; ++k) {
+        const std::vector<Value> left = a.read(half, group_ * steps, k, row_);
+        const std::vector<Value> right = b.read(half, group_ * steps, k, column_);
         for (std::size_t i = 0; i < sums_.size(); ++i)
           sums_[i].set(lang::fma(left[i / right.size()], right[i % right.size()], sums_[i].get()));
       }
