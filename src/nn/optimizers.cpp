@@ -17,9 +17,11 @@ constexpr Function add_scaled{"add_scaled", Cost::cheap,
 
 /// Moves `average` towards `sample`. Under a gradient of zero it would end up subnormal for good,
 /// which is many times slower on some CPUs, so just above that range it becomes zero.
-lang::Value decay(const lang::Value& average, const lang::Value& sample, const lang::Value& weight) {
+lang::Value decay(const lang::Value& average, const lang::Value& sample,
+                  const lang::Value& weight) {
   const lang::Value moved = lang::fma(sample - average, weight, average);
-  return lang::select(lang::abs(moved) < (moved.type() == DType::f32 ? 0x1p-120 : 0x1p-1016), 0, moved);
+  return lang::select(lang::abs(moved) < (moved.type() == DType::f32 ? 0x1p-120 : 0x1p-1016), 0,
+                      moved);
 }
 
 /// `function` of two tensors of one shape and type, and a number.
@@ -114,8 +116,8 @@ Adam::Adam(double rate, double beta1, double beta2, double epsilon)
 Tensor Adam::update(const Tensor& parameter, const Tensor& gradient,
                     std::span<Tensor> state) const {
   // Four nodes and not eleven: recording is most of a small step's time on a GPU.
-  static constexpr Function average{
-      "average", Cost::cheap, [](const Operands& x) { return decay(x[0], x[1], x[2]); }};
+  static constexpr Function average{"average", Cost::cheap,
+                                    [](const Operands& x) { return decay(x[0], x[1], x[2]); }};
   static constexpr Function average_square{"average_square", Cost::cheap, [](const Operands& x) {
                                              return decay(x[0], x[1] * x[1], x[2]);
                                            }};
