@@ -28,8 +28,6 @@ struct Entry {
   bool is_held;
   std::array<std::uint8_t, 7> padding;
   MatmulOptions matmul;
-
-  friend bool operator==(const Entry&, const Entry&) = default;
 };
 
 static_assert(std::has_unique_object_representations_v<Entry>, "entries are hashed as bytes");

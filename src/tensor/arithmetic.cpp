@@ -61,8 +61,7 @@ Tensor& assign(const char* operation, Tensor& target, const Tensor& value) {
   if (value.shape() != target.shape())
     fail("{}: the result has shape {}, but the target has {}", operation, value.shape(),
          target.shape());
-  const auto kind = [](DType type) { return std::pair(is_floating(type), is_integer(type)); };
-  if (kind(value.dtype()) != kind(target.dtype())) {
+  if (kind_of(value.dtype()) != kind_of(target.dtype())) {
     fail("{}: the result is {}, but the target is {}; convert with astype, or assign with =",
          operation, value.dtype(), target.dtype());
   }

@@ -7,9 +7,6 @@
 namespace kiln {
 namespace {
 
-/// bool, then the integers, then the floats.
-int kind_of(DType type) { return is_floating(type) ? 2 : (is_integer(type) ? 1 : 0); }
-
 DType common_type(const char* name, std::span<const Operand> operands) {
   std::optional<DType> of_tensors;
   int number_kind = 0;

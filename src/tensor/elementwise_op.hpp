@@ -12,6 +12,9 @@
 // and its derivative in tensor operations.
 namespace kiln {
 
+/// bool, then the integers, then the floats.
+constexpr int kind_of(DType type) { return is_floating(type) ? 2 : (is_integer(type) ? 1 : 0); }
+
 enum class Typing : std::uint8_t {
   any,        ///< The operands' common type; bools are computed as integers.
   number,     ///< The same, but not bool.
