@@ -216,7 +216,8 @@ class CEmitter {
       switch (instruction.op) {
         case Op::load:
         case Op::store: emit_access(id); break;
-        case Op::prefetch: break;
+        case Op::prefetch:
+        case Op::spill: break;
         case Op::ptx: emit_ptx(instruction); break;
         case Op::write: line("{} = {};", operand(0), operand(1)); break;
         case Op::barrier: line("BARRIER();"); break;

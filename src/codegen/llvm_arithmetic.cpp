@@ -115,6 +115,21 @@ Reg integer_division(LlvmWriter& writer, Op op, const Reg& a, const Reg& b) {
   return result;
 }
 
+/// Gives `b` if either is NaN.
+Reg x86_min_or_max(LlvmWriter& writer, const std::string& name, const Reg& a, const Reg& b) {
+  // Written as a select, it would merge with the next one into two comparisons and a blend.
+  if (a.element != DType::f32 || a.count == 1)
+    return writer.select(writer.compare(name == "min" ? "fcmp olt" : "fcmp ogt", a, b), a, b);
+  std::vector<std::pair<std::string, std::string>> arguments{{a.type(), a.name},
+                                                             {b.type(), b.name}};
+  if (a.count == 16) arguments.emplace_back("i32", "4");
+  const char* pattern = a.count == 16
+                            ? "llvm.x86.avx512.{}.ps.512"
+                            : (a.count == 8 ? "llvm.x86.avx.{}.ps.256" : "llvm.x86.sse.{}.ps");
+  return {writer.call(a.type(), fmt::format(fmt::runtime(pattern), name), arguments), a.element,
+          a.count};
+}
+
 Reg real_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands) {
   const std::string name(ir::info(op).name);
   const Reg& a = operands.front();
@@ -131,12 +146,8 @@ Reg real_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands)
     case Op::div:
     case Op::rem: return writer.binary("f" + name, a, b);
     case Op::min:
-    case Op::max: {
-      // The inner select is x86's own instruction, which gives `b` if either is NaN.
-      const Reg ordered =
-          writer.select(writer.compare(op == Op::min ? "fcmp olt" : "fcmp ogt", a, b), a, b);
-      return writer.select(writer.compare("fcmp uno", a, a), a, ordered);
-    }
+    case Op::max:
+      return writer.select(writer.compare("fcmp uno", a, a), a, x86_min_or_max(writer, name, a, b));
     case Op::ne: return writer.compare("fcmp une", a, b);
     case Op::eq:
     case Op::lt:

@@ -143,6 +143,13 @@ void emit_store(LlvmWriter& writer, const Access& access, const std::vector<Reg>
   for (int c = 0; c < access.width; ++c) store_component(writer, access, c, stored[c]);
 }
 
+void emit_spill(LlvmWriter& writer) {
+  std::string clobbers = "~{xmm0}";
+  for (int i = 1; i < (writer.lanes() == 16 ? 32 : 16); ++i)
+    clobbers += fmt::format(",~{{xmm{}}}", i);
+  writer.statement(R"(call void asm sideeffect "", "{}"() nounwind)", clobbers);
+}
+
 void emit_prefetch(LlvmWriter& writer, const Access& access) {
   if (access.index.count > 1) return;
   writer.call(

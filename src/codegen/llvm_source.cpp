@@ -259,6 +259,7 @@ class LlvmEmitter {
       }
       case Op::shuffle:
       case Op::shuffle_xor: return define(id, {shuffle(instruction)});
+      case Op::spill: return emit_spill(writer_);
       case Op::barrier: return;
       case Op::branch: return emit_branch(instruction, mask);
       case Op::loop:

@@ -110,5 +110,6 @@ std::vector<Reg> emit_load(LlvmWriter& writer, const Access& access);
 void emit_store(LlvmWriter& writer, const Access& access, const std::vector<Reg>& components,
                 bool bypass_caches);
 void emit_prefetch(LlvmWriter& writer, const Access& access);
+void emit_spill(LlvmWriter& writer);
 
 }  // namespace kiln::codegen

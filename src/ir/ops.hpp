@@ -69,6 +69,7 @@
   X(write, effect, any)      /* variable, value */                                               \
   X(store, effect, any)      /* array, index, mask, components; immediate: 1 to bypass caches */ \
   X(prefetch, effect, any)   /* array, index: a hint, which may be out of range */               \
+  X(spill, effect, any)      /* a hint: the CPU empties its vector registers */                  \
   X(ptx, effect, any)        /* variables that it changes, then values; immediate: its text */   \
   X(barrier, effect, any)    /* every thread of the block must reach it */                       \
   X(branch, effect, any)     /* condition */                                                     \

@@ -87,6 +87,8 @@ void loop(const Value& begin, const Value& end, const Value& step,
   builder.kernel().instructions[index.id()].body = std::move(region);
 }
 
+void spill_registers() { Builder::current().add({ir::Op::spill}); }
+
 void barrier() { add({Op::barrier}); }
 
 }  // namespace kiln::lang

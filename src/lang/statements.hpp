@@ -66,6 +66,10 @@ void loop(const Value& begin, const Value& end, const Value& step,
 /// Waits for every thread of the block, and orders their memory accesses.
 void barrier();
 
+/// Has the CPU empty its vector registers. Put it before a loop that needs them all: LLVM would
+/// keep other loops' constants there, and spill this one's values.
+void spill_registers();
+
 /// Runs `body`, and then frees the shared memory that it declared. End `body` with a barrier if
 /// anything after it declares more.
 inline void shared_scope(const std::function<void()>& body) {

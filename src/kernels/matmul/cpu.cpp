@@ -177,6 +177,7 @@ class CpuMatmul {
   void multiply(const Slab& slab, const Value& row, const Value& panel_column, const Value& column,
                 int vectors) const {
     const int rows = blocking_.tile_rows;
+    lang::spill_registers();
     std::vector<lang::Var> sums;
     while (static_cast<int>(sums.size()) < rows * vectors)
       sums.emplace_back(lang::constant(tile_.sum_type, 0));
