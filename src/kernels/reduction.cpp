@@ -74,10 +74,14 @@ RowSchedule across_gpu_rows(const Fusion& fusion, const ir::Target& target, RowS
   const bool is_large = product(fusion.shape) >= large_domain;
   schedule.kept.width = std::min(schedule.kept.width, 4);
   schedule.team_step = is_large && schedule.kept.chunks(fusion) >= 32 ? 32 : 8;
+  // Narrow blocks fill the device without splitting rows, which would take a second launch.
+  const bool stays_whole =
+      length <= 1024 && schedule.kept.chunks(fusion) >= 128 && product(fusion.shape) <= 1 << 23;
+  if (stays_whole && length > 64) schedule.team_step = 8;
   if (is_large && length <= 8) schedule.team_step = gpu_block_threads;
   schedule.team = gpu_block_threads / schedule.team_step;
   schedule.unroll = is_large && fusion.terms.size() <= 16 ? 8 : 4;
-  fill_device(fusion, target, schedule);
+  if (!stays_whole) fill_device(fusion, target, schedule);
   return schedule;
 }
 

@@ -57,8 +57,8 @@ Size cost_of(const Tiling& tiling, const Fusion& fusion, const Product& matmul,
   // them.
   const int reads =
       100 * (tiling.rows.quads + tiling.columns.quads) / (tiling.rows.quads * tiling.columns.quads);
-  const int slab = tiling.depth * (area * (250 + reads) / 32000 +
-                                   (tiling.rows.length + tiling.columns.length) / 10);
+  const int slab = tiling.depth * area / 32 * (250 + reads) / 1000 +
+                   tiling.depth * (tiling.rows.length + tiling.columns.length) / 10;
   const int finish = 200 + area * (tiling.groups() + 2) / 24;
   const Size blocks_each = ceil_div(
       MatmulTile::count(fusion, tiling.rows.length, tiling.columns.length), target.compute_units);

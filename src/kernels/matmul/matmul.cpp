@@ -68,9 +68,8 @@ Size depth_parts(const Fusion& fusion, const Product& matmul, bool on_tensor_cor
 
 /// Makes `first` store the product of each part of the depth, and returns the fusion that adds them
 /// up in order and does the epilogue.
-Fusion split_depth(Fusion& first, Product& matmul, const Size& wanted_parts,
+Fusion split_depth(Fusion& first, Product& matmul, const Size& wanted_parts, int slab,
                    const AllocateScratch& allocate) {
-  constexpr int slab = 128;
   matmul.part_depth = round_up(ceil_div(matmul.depth, wanted_parts), slab);
   const Size parts = ceil_div(matmul.depth, matmul.part_depth);
   const Fusion whole = first;
@@ -137,7 +136,8 @@ std::vector<Stage> schedule_matmul(const Fusion& fusion, const Product& matmul,
   Product part = matmul;
   std::vector<Stage> last;
   if (!parts.is_literal(1))
-    last = schedule(split_depth(first, part, parts, allocate), target, allocate);
+    last = schedule(split_depth(first, part, parts, uses_tensor_cores ? 128 : 32, allocate), target,
+                    allocate);
   std::vector<Stage> stages =
       uses_tensor_cores ? on_tensor_cores(first, part, target, allocate)
                         : std::vector{target.is_cpu() ? schedule_cpu_matmul(first, part, target)

@@ -25,7 +25,8 @@ struct Tiling {
   Size tiles;
   Size clusters;
 
-  int slot_bytes() const { return (block_rows + columns) / box * box_bytes; }
+  int column_boxes() const { return ceil_div(columns, box); }
+  int slot_bytes() const { return (multipliers + column_boxes()) * box_bytes; }
   int slots() const { return ring_bytes / slot_bytes(); }
 };
 
@@ -152,8 +153,11 @@ class WgmmaBlock {
                              side == 1 && tiling_.cluster > 1);
     };
     for (int i = 0; i < multipliers; ++i) copy(0, rank_ * multipliers + i, i);
-    for (int i = 0; i < tiling_.columns / box; i += tiling_.cluster)
-      copy(1, rank_ + i, multipliers + rank_ + i);
+    for (int i = 0; i < tiling_.column_boxes(); i += tiling_.cluster) {
+      const auto copy_of_b = [&] { copy(1, rank_ + i, multipliers + rank_ + i); };
+      i + tiling_.cluster <= tiling_.column_boxes() ? copy_of_b()
+                                                    : lang::if_then(rank_ == 0, copy_of_b);
+    }
   }
 
   void consume() const {
@@ -254,14 +258,22 @@ Tiling choose_tiling(const TensorCoreProduct& product, const ir::Target& target)
     return ceil_div(MatmulTile::count(fusion, rows, columns) * (rows / block_rows),
                     target.compute_units);
   };
-  // Wide tiles read less shared memory for each product, but f32's three sets of sums fit only
-  // narrow ones.
-  const int columns =
-      !product.evidence && rounds(block_rows, 256) * 7 <= rounds(block_rows, 128) * 4 ? 256 : 128;
-  const int cluster = fusion.shape[fusion.rank() - 2] > block_rows &&
-                              rounds(2 * block_rows, columns) == rounds(block_rows, columns)
-                          ? 2
-                          : 1;
+  // Wide tiles read less shared memory for each product, but may leave most of the last round
+  // idle. f32's three sets of sums fit only narrow ones.
+  constexpr int step = 32;
+  constexpr int choices = 512;
+  Size best = INT64_MAX;
+  const int largest_cluster = fusion.shape[fusion.rank() - 2] > block_rows ? 2 : 1;
+  for (int cluster = 1; cluster <= largest_cluster; ++cluster) {
+    for (int columns = 128; columns <= (product.evidence ? 128 : 256); columns += step) {
+      // Sharing B between two blocks saves about a sixteenth.
+      const Size cost = rounds(cluster * block_rows, columns) * (columns + 24) * (18 - cluster);
+      best = min(best, cost * choices + columns + cluster);
+    }
+  }
+  const auto choice = static_cast<int>((best % choices).pin());
+  const int columns = choice / step * step;
+  const int cluster = choice % step;
   const Size tiles = MatmulTile::count(fusion, Size(block_rows) * cluster, columns);
   return {columns, cluster, tiles, min(tiles, target.compute_units / cluster)};
 }
