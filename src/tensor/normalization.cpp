@@ -4,6 +4,8 @@
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/reductions.hpp"
 #include "kiln/tensor/views.hpp"
+#include "lang/math.hpp"
+#include "tensor/elementwise_op.hpp"
 #include "tensor/gather.hpp"
 #include "tensor/primitives.hpp"
 
@@ -17,10 +19,23 @@ Tensor shifted(const char* operation, const Tensor& x, const Axes& axes) {
   return x.size() == 0 ? wide : wide - max(stop_gradient(wide), axes, true);
 }
 
+/// `1 / sqrt(squares / count + epsilon)`. On small inputs, recording takes longer than the kernel.
+Tensor inverse_deviation(const Tensor& squares, std::int64_t count, double epsilon) {
+  static constexpr Function function{"layer_norm", Cost::costly, [](const Operands& v) {
+                                       return 1 / lang::sqrt(v[0] / v[1] + v[2]);
+                                     }};
+  const auto derivative = [](const Step& step, const Tensor& gradient, int) {
+    return gradient * (-0.5 * step.result * step.result * step.result) / step.inputs[1];
+  };
+  return ElementwiseOp{function, Typing::floating, derivative}.apply({squares, count, epsilon});
+}
+
 Tensor normalize(const Tensor& x, const Axes& axes, double epsilon) {
-  const Tensor wide = widen(x);
-  const Tensor centred = wide - mean(wide, axes, true);
-  return centred * rsqrt(mean(square(centred), axes, true) + epsilon);
+  if (!is_wide(x.dtype())) return normalize(widen(x), axes, epsilon);
+  const Tensor total = sum(x, axes, true);
+  const std::int64_t count = x.size() / std::max<std::int64_t>(total.size(), 1);
+  const Tensor centred = x - total / count;
+  return centred * inverse_deviation(sum(square(centred), axes, true), count, epsilon);
 }
 
 }  // namespace
@@ -36,8 +51,9 @@ Tensor log_softmax(const Tensor& x, const Axes& axes) {
 }
 
 Tensor layer_norm(const Tensor& x, double epsilon) {
-  return astype(normalize(x, resolve_axis("layer_norm", -1, x.ndim()), epsilon),
-                floating_type(x.dtype()));
+  Tensor result = normalize(x, resolve_axis("layer_norm", -1, x.ndim()), epsilon);
+  if (is_half(x.dtype())) return astype(result, x.dtype());
+  return result;
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon) {

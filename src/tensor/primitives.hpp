@@ -42,6 +42,7 @@ using kernels::identity_function;
 /// Each element's row-major position, as i64.
 Tensor positions(Device device, const Shape& shape);
 
+constexpr bool is_wide(DType type) { return type == DType::f32 || type == DType::f64; }
 /// `x` as f32 if its type is not f32 or f64.
 Tensor widen(const Tensor& x);
 /// `type` if it is floating, and otherwise f32.

@@ -65,8 +65,9 @@ Tensor as_comparable(const Tensor& x) {
                                 : astype(x, x.dtype() == DType::boolean ? DType::u8 : x.dtype());
 }
 
-Tensor narrow_like(const Tensor& result, const Tensor& x) {
-  return is_half(x.dtype()) ? astype(result, x.dtype()) : result;
+Tensor narrow_like(Tensor result, const Tensor& x) {
+  if (is_half(x.dtype())) return astype(result, x.dtype());
+  return result;
 }
 
 Tensor sum_rows(const Tensor& x, const Rows& rows) {
@@ -97,7 +98,8 @@ Tensor variance(const Tensor& x, const Rows& rows, double correction) {
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
-  return narrow_like(sum_rows(as_summable(x), {"sum", x.shape(), axes, keepdims}), x);
+  const Rows rows("sum", x.shape(), axes, keepdims);
+  return is_wide(x.dtype()) ? sum_rows(x, rows) : narrow_like(sum_rows(as_summable(x), rows), x);
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {

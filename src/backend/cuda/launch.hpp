@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -23,12 +25,12 @@ struct CudaModule final : runtime::Module {
 void launch_kernel(const Context& context, CUstream stream, const runtime::Launch& launch);
 
 /// A chain of kernels as a CUDA graph. A replay updates only the nodes whose arguments changed.
-class Graph final : public runtime::Recording {
+class Graph {
  public:
   Graph(const Context& context, std::span<const runtime::Launch> launches);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
-  ~Graph() override;
+  ~Graph();
 
   void replay(CUstream stream, std::span<const runtime::Launch> launches);
 
@@ -46,6 +48,22 @@ class Graph final : public runtime::Recording {
   CUgraphExec executable_ = nullptr;
   std::mutex mutex_;
   std::vector<Node> nodes_;
+};
+
+/// Two graphs that take turns. A loop holds its last result while it computes the next, so its
+/// addresses alternate, and then neither graph needs an update.
+class GraphPair final : public runtime::Recording {
+ public:
+  GraphPair(const Context& context, std::span<const runtime::Launch> launches)
+      : graphs_{{{context, launches}, {context, launches}}} {}
+
+  void replay(CUstream stream, std::span<const runtime::Launch> launches) {
+    graphs_.at(turn_++ % 2).replay(stream, launches);
+  }
+
+ private:
+  std::array<Graph, 2> graphs_;
+  std::atomic<unsigned> turn_ = 0;
 };
 
 }  // namespace kiln::cuda

@@ -81,12 +81,12 @@ class CudaQueue final : public runtime::Queue {
       work += launch.work;
     }
     return launches.size() > 2 || work < host_bound_work
-               ? std::make_unique<Graph>(context_, launches)
+               ? std::make_unique<GraphPair>(context_, launches)
                : nullptr;
   }
 
   void replay(runtime::Recording* recording, std::span<const runtime::Launch> launches) override {
-    recording != nullptr ? static_cast<Graph*>(recording)->replay(stream_, launches)
+    recording != nullptr ? static_cast<GraphPair*>(recording)->replay(stream_, launches)
                          : Queue::replay(nullptr, launches);
   }
 
