@@ -141,10 +141,11 @@ void Evaluator::store(const Store& store, const Value& shift) {
     return;
   }
   const int lanes = lang::target().subgroup_size;
-  const bool bypass_caches = lang::target().is_cpu() && point_.mask.is_literal() &&
-                             lanes * size_of(type) >= vector_bytes &&
-                             product(fusion.shape) * size_of(type) >= uncached_bytes &&
-                             is_aligned(store.layout, point_.axis, lanes);
+  const bool bypass_caches =
+      lang::target().is_cpu() && point_.mask.is_literal() &&
+      lanes * size_of(type) >= vector_bytes &&
+      product(fusion.shape) * size_of(type) >= uncached_bytes &&
+      (point_.aligned == &store.layout || is_aligned(store.layout, point_.axis, lanes));
   array.store_vector(element_index(store.layout, 0) + shift, values, point_.mask, bypass_caches);
 }
 

@@ -18,6 +18,8 @@ struct Point {
   lang::Value mask = true;
   int axis = 0;
   int width = 1;
+  /// A layout in which the schedule has lined the CPU's lanes up with a whole vector.
+  const Layout* aligned = nullptr;
 };
 
 /// A fusion inside the kernel being traced.

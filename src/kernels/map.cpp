@@ -37,15 +37,26 @@ Stage gpu_map(const Fusion& fusion, const Space& space) {
   });
   const int elements = streams <= 1 && space.width == 1 ? 8 : 4;
   const int unroll = product(fusion.shape) < large_domain ? 1 : std::max(elements / space.width, 1);
-  const Size chunks = space.chunks(fusion);
   const int block_chunks = gpu_block_threads * unroll;
-  const Size blocks = ceil_div(chunks, block_chunks);
+  // A block that keeps to one line finds its coordinates once, and not for each element.
+  const bool keeps_to_line = unroll > 1 && fusion.rank() > 1 &&
+                             fusion.shape.back() >= Size(block_chunks) * space.width * 2;
+  const Space part{keeps_to_line ? space.last - 1 : 0, space.last, space.width};
+  const Size chunks = part.chunks(fusion);
+  const Size part_blocks = ceil_div(chunks, block_chunks);
+  const Size blocks = part_blocks * product(std::span(fusion.shape).first(part.first));
   return {"map", fusion, gpu_block_threads, blocks, [=](const Frame& frame, const Value& block) {
             // Backwards: the end of what the kernel before went over is still in the cache.
-            const Value begin =
-                (frame.size(blocks - 1) - block) * block_chunks + lang::thread_index();
-            compute_and_store(frame, space.tile(frame, frame.origin(), begin, frame.size(chunks),
-                                                gpu_block_threads, unroll));
+            Value position = frame.size(blocks - 1) - block;
+            Point line = frame.origin();
+            if (keeps_to_line) {
+              const auto [number, within] = divide(position, frame.size(part_blocks));
+              frame.unravel(number, 0, part.first, line);
+              position = within;
+            }
+            compute_and_store(frame,
+                              part.tile(frame, line, position * block_chunks + lang::thread_index(),
+                                        frame.size(chunks), gpu_block_threads, unroll));
           }};
 }
 

@@ -68,14 +68,26 @@ class TransposingBlock {
         }
       });
     });
-    const Value whole = columns / lanes * lanes;
+    const Layout& output = frame_.fusion.stores[0].layout;
+    const bool is_ragged = product(frame_.fusion.shape) >= 16 * large_domain &&
+                           output.strides.back().is_literal(1) &&
+                           !is_aligned(output, column_axis_, lanes);
     lang::loop(0, rows, 1, [&](const Value& row) {
       const auto finish = [&](const Value& column, const Value& mask) {
-        Evaluator point = output_at(row, column + lane, mask);
+        Evaluator point = output_at(row, column + lane, mask, is_ragged ? &output : nullptr);
         store_all({&point, 1}, frame_.fusion.stores);
       };
-      lang::loop(0, whole, lanes, [&](const Value& column) { finish(column, true); });
-      lang::if_then(whole < columns, [&] { finish(whole, lane_below(columns - whole)); });
+      // A few elements first, so that the other stores each fill one cache line.
+      Value head = frame_.size(0);
+      if (is_ragged) {
+        const Value start = frame_.index(output, at(row, 0, true, column_axis_).point()) +
+                            frame_.size(output.offset);
+        head = lang::min(-start & (lanes - 1), columns);
+        finish(0, lane_below(head));
+      }
+      const Value tail = columns - ((columns - head) & (lanes - 1));
+      lang::loop(head, tail, lanes, [&](const Value& column) { finish(column, true); });
+      lang::if_then(tail < columns, [&] { finish(tail, lane_below(columns - tail)); });
     });
   }
 
@@ -108,15 +120,17 @@ class TransposingBlock {
   }
 
  private:
-  Evaluator at(const Value& row, const Value& column, const Value& mask, int direction) const {
-    Point point{corner_.coordinates, mask, direction};
+  Evaluator at(const Value& row, const Value& column, const Value& mask, int direction,
+               const Layout* aligned = nullptr) const {
+    Point point{corner_.coordinates, mask, direction, 1, aligned};
     point.coordinates[row_axis_] = point.coordinates[row_axis_] + row;
     point.coordinates[column_axis_] = point.coordinates[column_axis_] + column;
     return {frame_, point};
   }
 
-  Evaluator output_at(const Value& row, const Value& column, const Value& mask) const {
-    Evaluator point = at(row, column, mask, column_axis_);
+  Evaluator output_at(const Value& row, const Value& column, const Value& mask,
+                      const Layout* aligned = nullptr) const {
+    Evaluator point = at(row, column, mask, column_axis_, aligned);
     for (std::size_t i = 0; i < staged_.size(); ++i)
       point.set(staged_[i], {tiles_[i].load(row * pitch_ + column)});
     return point;

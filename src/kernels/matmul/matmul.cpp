@@ -41,12 +41,14 @@ bool suits_blas(const Fusion& fusion, const Product& matmul, const ir::Target& t
            fusion.shape.back() % 8 == 0 && fusion.shape[fusion.rank() - 2] % 8 == 0;
   }
   if (work < std::int64_t{1} << 28 || matmul.depth < 128) return false;
-  // Kiln has no tensor-core kernel for f64. In f32, splitting the larger factor takes longer than
-  // multiplying it by so few lines.
+  // Kiln has no tensor-core kernel for f64.
+  if (matmul.type == DType::f64 || !target.has_matrix_units() || !can_afford_pieces(matmul, target))
+    return true;
+  // Splitting a factor takes longer than multiplying it by so few lines, or so small a product.
+  // With fewer lines still, Kiln's FMA kernel wins, the more so if it can load vectors.
   const Size narrowest = min(fusion.shape[fusion.rank() - 2], fusion.shape.back());
-  return matmul.type == DType::f64 || !target.has_matrix_units() ||
-         !can_afford_pieces(matmul, target) ||
-         (narrowest > 32 && narrowest < 112 && !matmul.options.allow_tf32);
+  return !matmul.options.allow_tf32 && narrowest > (matmul.depth % 4 == 0 ? 32 : 16) &&
+         (narrowest < 112 || work < std::int64_t{1} << 29);
 }
 
 /// How many parts of the depth it takes to fill the device.
