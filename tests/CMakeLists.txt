@@ -1,43 +1,10 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck QUIET)
 
-add_executable(kiln-tests
-  support/array_layout.cpp
-  support/array_maths.cpp
-  support/checks.cpp
-  support/main.cpp
-  ir/passes_test.cpp
-  ir/verify_test.cpp
-  lang/control_test.cpp
-  lang/cooperation_test.cpp
-  lang/memory_test.cpp
-  codegen/cuda_source_test.cpp
-  graph/layout_test.cpp
-  runtime/device_test.cpp
-  runtime/memory_test.cpp
-  tensor/accuracy_test.cpp
-  tensor/autodiff_test.cpp
-  tensor/core_test.cpp
-  tensor/creation_test.cpp
-  tensor/derivatives_test.cpp
-  tensor/elementwise_test.cpp
-  tensor/errors_test.cpp
-  tensor/indexing_test.cpp
-  tensor/matmul_test.cpp
-  tensor/matmul_accuracy_test.cpp
-  tensor/blas_test.cpp
-  tensor/normalization_test.cpp
-  tensor/random_test.cpp
-  tensor/reductions_test.cpp
-  tensor/views_test.cpp
-  graph/fusion_test.cpp
-  graph/replay_test.cpp
-  graph/scale_test.cpp
-  graph/values_test.cpp
-  nn/nn_test.cpp
-  process/child.cpp
-  process/process_test.cpp
-  process/scenarios.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
+file(GLOB property_sources CONFIGURE_DEPENDS graph/program*.cpp)
+list(REMOVE_ITEM test_sources ${property_sources})
+add_executable(kiln-tests ${test_sources})
 target_include_directories(kiln-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 if(KILN_CUDA_HEADERS)
   set_source_files_properties(codegen/cuda_source_test.cpp PROPERTIES
@@ -52,8 +19,7 @@ set_source_files_properties(support/array_layout.cpp support/array_maths.cpp sup
   tensor/matmul_accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 if(rapidcheck_FOUND)
-  target_sources(kiln-tests PRIVATE
-    graph/program.cpp graph/program_operations.cpp graph/program_test.cpp)
+  target_sources(kiln-tests PRIVATE ${property_sources})
   target_link_libraries(kiln-tests PRIVATE rapidcheck)
 else()
   message(WARNING "RapidCheck is missing (librapidcheck-dev): the property tests are left out")

@@ -1,15 +1,14 @@
 #pragma once
 
-#include "kiln/core/error.hpp"
 #include "kiln/nn/linear.hpp"
 #include "kiln/nn/optimizers.hpp"
-#include "kiln/runtime/buffer.hpp"
-#include "kiln/runtime/stats.hpp"
+#include "kiln/runtime.hpp"
 #include "kiln/tensor/autodiff.hpp"
 #include "kiln/tensor/blas.hpp"
 #include "kiln/tensor/creation.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/indexing.hpp"
+#include "kiln/tensor/interop.hpp"
 #include "kiln/tensor/matmul.hpp"
 #include "kiln/tensor/normalization.hpp"
 #include "kiln/tensor/random.hpp"

@@ -11,6 +11,11 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+bool is_on(const char* name) {
+  const std::string value = variable(name);
+  return !value.empty() && value != "0";
+}
+
 std::string cache_dir() {
   if (std::string dir = variable("KILN_CACHE_DIR"); !dir.empty()) return dir;
   if (const std::string dir = variable("XDG_CACHE_HOME"); !dir.empty()) return dir + "/kiln";
@@ -34,11 +39,9 @@ int threads() {
 
 const Settings& settings() {
   // Never destroyed, like all of Kiln's global state: users' globals may outlive any static.
-  static const Settings* const instance = [] {
-    const std::string log = variable("KILN_LOG");
-    return new Settings{variable("KILN_DEVICE"), cache_dir(), variable("KILN_DUMP"), threads(),
-                        !log.empty() && log != "0"};
-  }();
+  static const auto* const instance =
+      new Settings{variable("KILN_DEVICE"), cache_dir(),        variable("KILN_DUMP"), threads(),
+                   is_on("KILN_LOG"),       is_on("KILN_CHECK")};
   return *instance;
 }
 

@@ -14,6 +14,7 @@ struct Settings {
   std::string dump_dir;   ///< Empty: no dumps.
   int threads = 0;        ///< Zero: one for each CPU that the process may use.
   bool log = false;
+  bool check = false;
 };
 
 const Settings& settings();

@@ -6,7 +6,7 @@
 
 namespace kiln::graph {
 
-bool Capture::claim(DeviceGraph& graph, const Request& request) {
+bool Capture::claim(DeviceGraph& graph, const Request& request, const runtime::Timeline& timeline) {
   visit_ = ++graph.visits;
   nodes.clear();
   for (Node* target : request.targets) {
@@ -17,10 +17,11 @@ bool Capture::claim(DeviceGraph& graph, const Request& request) {
   signature.entries.clear();
   signature.sizes.clear();
   parents.clear();
+  inputs.clear();
   words.resize(nodes.size());
   tallies_.assign(nodes.size(), {});
   for (Node* node : nodes) describe(*node);
-  choose_outputs(request);
+  choose_outputs(request, timeline);
   for (Node* node : nodes) node->is_in_flight = node->operation.kind > Kind::scalar;
   return true;
 }
@@ -32,10 +33,10 @@ bool Capture::visit(Node* root) {
   while (!stack_.empty()) {
     Node* node = stack_.back();
     if (node->is_in_flight) return false;
-    const std::span<Use> inputs = node->inputs();
+    const std::span<Use> uses = node->inputs();
     const auto missing =
-        std::ranges::find_if(inputs, [&](const Use& use) { return use.source->visit != visit_; });
-    if (missing != inputs.end()) {
+        std::ranges::find_if(uses, [&](const Use& use) { return use.source->visit != visit_; });
+    if (missing != uses.end()) {
       stack_.push_back(missing->source);
       continue;
     }
@@ -72,7 +73,8 @@ void Capture::describe(Node& node) {
     return;
   }
   if (node.is_stored()) {
-    words[node.position] = node.memory.block()->address;
+    words[node.position] = node.address;
+    inputs.push_back(node.memory.block());
     sizes.push_back(node.count);
     if (node.origin.may_be_faulty()) parents.emplace_back(node.position, node.origin);
     return;
@@ -96,7 +98,7 @@ void Capture::describe(Node& node) {
 
 // A handle alone forces no store, since C++ temporaries hold them until the semicolon. A held node
 // is stored if it ends a chain, if it would keep a dying input alive, or if it was computed before.
-void Capture::choose_outputs(const Request& request) {
+void Capture::choose_outputs(const Request& request, const runtime::Timeline& timeline) {
   for (const Node* node : request.expendable) {
     if (node->visit == visit_) ++tallies_[node->position].expendable_handles;
   }
@@ -107,7 +109,8 @@ void Capture::choose_outputs(const Request& request) {
     Entry& entry = signature.entries[node->position];
     Tally& tally = tallies_[node->position];
     entry.is_held = node->handles.load(std::memory_order_acquire) > tally.expendable_handles ||
-                    node->use_count > tally.uses;
+                    node->use_count > tally.uses ||
+                    (node->is_stored() && !node->memory.block()->is_private_to(timeline));
     bool keeps = node->is_stored() && !entry.is_held;
     for (int i = 0; i < entry.input_count; ++i)
       keeps = keeps || tallies_[entry.inputs[i]].keeps_dying_input;

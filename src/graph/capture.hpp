@@ -22,13 +22,15 @@ class Capture {
 
   /// Claims the pending nodes, or returns false, having claimed none, if another evaluation has one
   /// of them. Needs the graph's lock.
-  bool claim(DeviceGraph& graph, const Request& request);
+  bool claim(DeviceGraph& graph, const Request& request, const runtime::Timeline& timeline);
 
   Signature signature;
   /// For each entry: its node, and a scalar's bits or a stored node's address.
   std::vector<Node*> nodes;
   std::vector<std::uint64_t> words;
   Parents parents;
+  /// The stored nodes' memory.
+  std::vector<runtime::Block*> inputs;
 
   // Space for running the plan.
   std::vector<runtime::Allocation> outputs;
@@ -45,7 +47,7 @@ class Capture {
   bool visit(Node* root);
   bool visit_hanging_work();
   void describe(Node& node);
-  void choose_outputs(const Request& request);
+  void choose_outputs(const Request& request, const runtime::Timeline& timeline);
 
   std::uint64_t visit_ = 0;
   std::vector<Node*> stack_;

@@ -69,9 +69,11 @@ void DeviceGraph::drain() {
   }
 }
 
-void DeviceGraph::mark_stored(Node& node, runtime::Allocation memory, Origin origin) {
+void DeviceGraph::mark_stored(Node& node, runtime::Allocation memory, runtime::Address address,
+                              Origin origin) {
   node.operation.kind = Kind::stored;
   node.memory = std::move(memory);
+  node.address = address;
   node.origin = std::move(origin);
   node.depth = 0;
   detach(node);

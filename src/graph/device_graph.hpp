@@ -21,7 +21,7 @@ struct DeviceGraph {
   // These need `lock`.
   Node* create(const Operation& operation, std::int64_t count);
   /// Gives a pending node its memory, and lets go of its inputs.
-  void mark_stored(Node& node, runtime::Allocation memory, Origin origin);
+  void mark_stored(Node& node, runtime::Allocation memory, runtime::Address address, Origin origin);
   /// Frees the node if nothing refers to it, and then whatever only it kept alive.
   void collect(Node& node);
 
@@ -49,5 +49,9 @@ struct DeviceGraph {
 
 /// Evaluates every pending node that has a handle.
 void evaluate_everything(DeviceGraph& graph);
+/// Evaluates the nodes that `find` lists. It runs under the graph's lock, and may run again.
+void evaluate_found(DeviceGraph& graph, const std::function<void(std::vector<Node*>&)>& find);
+/// Evaluates `node` with `place` as its memory, unless it is stored already.
+void evaluate_at(Node& node, runtime::Region place);
 
 }  // namespace kiln::graph

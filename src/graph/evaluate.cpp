@@ -13,11 +13,18 @@ using kernels::Binding;
 /// One evaluation, from claiming its nodes to letting go of them, stored or unchanged.
 class Flight {
  public:
-  explicit Flight(DeviceGraph& graph) : graph_(graph) {}
+  explicit Flight(DeviceGraph& graph)
+      : graph_(graph), timeline_(current_stream(Device(graph.device)).timeline()) {}
   Flight(const Flight&) = delete;
   Flight& operator=(const Flight&) = delete;
   ~Flight() {
     if (capture_) land();
+  }
+
+  /// Has `node` stored in `memory`.
+  void place(Node& node, runtime::Region memory) {
+    placed_ = &node;
+    place_ = memory;
   }
 
   /// `make_request` runs under the graph's lock, and again after any wait for another thread.
@@ -25,14 +32,17 @@ class Flight {
   void run(MakeRequest make_request) {
     claim(make_request);
     if (capture_->nodes.empty()) return;
+    timeline_.refuse_capture("evaluate a tensor");
+    runtime::Queue& queue = timeline_.queue();
     std::shared_ptr<const SizedPlan> sized = graph_.plans.find(capture_->signature);
     const bool is_replay = sized != nullptr;
     if (!is_replay) sized = graph_.plans.build(capture_->signature, graph_.device);
-    std::shared_ptr<Run> run = graph_.faults.prepare(sized->plan, capture_->parents);
+    std::shared_ptr<Run> run = graph_.faults.prepare(sized->plan, capture_->parents, timeline_);
     const runtime::Allocation scratch = allocate(*sized);
     bind(*sized, run ? run->report_address() : 0);
-    launch(*sized->plan, is_replay);
-    if (run) graph_.faults.note_launched(run);
+    for (runtime::Block* input : capture_->inputs) input->use(timeline_, runtime::Access::read);
+    launch(queue, *sized->plan, is_replay);
+    if (run) graph_.faults.note_launched(run, timeline_);
     run_ = std::move(run);
     finished_ = std::move(sized);
   }
@@ -43,7 +53,7 @@ class Flight {
     if (graph_.spare_captures.empty()) graph_.spare_captures.push_back(std::make_unique<Capture>());
     std::unique_ptr<Capture> capture = std::move(graph_.spare_captures.back());
     graph_.spare_captures.pop_back();
-    while (!capture->claim(graph_, make_request())) {
+    while (!capture->claim(graph_, make_request(), timeline_)) {
       const std::uint32_t seen = graph_.landings;
       lock.unlock();
       graph_.landings.wait(seen);
@@ -57,18 +67,24 @@ class Flight {
   /// Gives every buffer its address, and returns the scratch memory.
   runtime::Allocation allocate(const SizedPlan& sized) {
     const Plan& plan = *sized.plan;
-    runtime::DeviceContext& device = graph_.device;
+    runtime::Pool& pool = graph_.device.pool();
     std::vector<std::uint64_t>& words = capture_->words;
     words.resize(plan.buffer_count);
     for (const Plan::Output& output : plan.outputs) {
       runtime::Allocation& memory = capture_->outputs.emplace_back();
-      if (output.replaces < 0)
-        memory = device.pool.allocate(sized.slots[output.bytes_slot], device.queue);
-      words[output.entry] = output.replaces < 0 ? memory.block()->address : words[output.replaces];
+      if (capture_->nodes[output.entry] == placed_) {
+        memory = runtime::Allocation::share(place_.block);
+        words[output.entry] = place_.block->address + place_.offset;
+      } else if (output.replaces >= 0) {
+        words[output.entry] = words[output.replaces];
+      } else {
+        memory = pool.allocate(sized.slots[output.bytes_slot], &timeline_);
+        words[output.entry] = memory.block()->address;
+      }
     }
     if (plan.scratch.empty()) return {};
     runtime::Allocation memory =
-        device.pool.allocate(sized.slots[plan.scratch_bytes_slot], device.queue);
+        pool.allocate(sized.slots[plan.scratch_bytes_slot], &timeline_, runtime::Lifetime::brief);
     for (const Plan::Scratch& part : plan.scratch)
       words[part.buffer] = memory.block()->address + sized.slots[part.offset_slot];
     return memory;
@@ -97,14 +113,22 @@ class Flight {
     }
   }
 
-  void launch(const Plan& plan, bool is_replay) {
-    runtime::Queue& queue = *graph_.device.queue;
-    if (is_replay) {
-      std::call_once(plan.recorded,
-                     [&] { plan.recording = queue.record_launches(capture_->launches); });
-      runtime::count(runtime::counters().plans_replayed);
-    }
-    queue.replay(is_replay ? plan.recording.get() : nullptr, capture_->launches);
+  std::shared_ptr<runtime::Recording> recording_of(const Plan& plan, runtime::Queue& queue) const {
+    std::unique_lock lock(plan.replays_lock);
+    const auto known = std::ranges::find(plan.replays, &timeline_, &Plan::Replay::timeline);
+    if (known != plan.replays.end()) return known->recording;
+    lock.unlock();
+    Plan::Replay replay{&timeline_, queue.record_launches(capture_->launches)};
+    constexpr std::size_t most_streams = 16;
+    lock.lock();
+    plan.replays.push_back(replay);
+    if (plan.replays.size() > most_streams) plan.replays.erase(plan.replays.begin());
+    return replay.recording;
+  }
+
+  void launch(runtime::Queue& queue, const Plan& plan, bool is_replay) {
+    queue.replay(is_replay ? recording_of(plan, queue).get() : nullptr, capture_->launches);
+    if (is_replay) runtime::count(runtime::counters().plans_replayed);
     runtime::count(runtime::counters().kernels_launched, plan.kernels.size());
   }
 
@@ -114,11 +138,14 @@ class Flight {
       const std::lock_guard lock(graph_.lock);
       for (std::size_t i = 0; finished_ && i < capture.outputs.size(); ++i) {
         const int replaced = finished_->plan->outputs[i].replaces;
-        if (replaced >= 0) capture.outputs[i] = std::move(capture.nodes[replaced]->memory);
+        if (capture.outputs[i].block() == nullptr)
+          capture.outputs[i] = std::move(capture.nodes[replaced]->memory);
+        if (capture.outputs[i].block() != place_.block) capture.outputs[i].block()->publish();
       }
       for (std::size_t i = 0; finished_ && i < capture.outputs.size(); ++i) {
         const int entry = finished_->plan->outputs[i].entry;
-        graph_.mark_stored(*capture.nodes[entry], std::move(capture.outputs[i]), {run_, entry});
+        graph_.mark_stored(*capture.nodes[entry], std::move(capture.outputs[i]),
+                           capture.words[entry], {run_, entry});
       }
       // Only nodes in flight are sure to be alive still.
       for (std::size_t i = 0; i < capture.nodes.size(); ++i) {
@@ -137,6 +164,9 @@ class Flight {
   }
 
   DeviceGraph& graph_;
+  runtime::Timeline& timeline_;
+  const Node* placed_ = nullptr;
+  runtime::Region place_;
   std::unique_ptr<Capture> capture_;
   /// Set once every kernel is queued.
   std::shared_ptr<const SizedPlan> finished_;
@@ -160,30 +190,33 @@ void evaluate(std::span<Node* const> targets, std::span<Node* const> expendable)
   }
 }
 
-void evaluate_everything(DeviceGraph& graph) {
+void evaluate_found(DeviceGraph& graph, const std::function<void(std::vector<Node*>&)>& find) {
   std::vector<Node*> targets;
   Flight(graph).run([&] {
     targets.clear();
-    for (Node* node = graph.pending; node != nullptr; node = node->next) {
-      if (node->handles > 0) targets.push_back(node);
-    }
-    std::ranges::reverse(targets);
+    find(targets);
     return Capture::Request{targets, {}, false};
   });
 }
 
-Signature signature_of(std::span<Node* const> targets) {
-  return Flight(*targets[0]->graph).claim([&] { return Capture::Request{targets, {}, true}; });
+void evaluate_everything(DeviceGraph& graph) {
+  evaluate_found(graph, [&](std::vector<Node*>& targets) {
+    for (Node* node = graph.pending; node != nullptr; node = node->next) {
+      if (node->handles > 0) targets.push_back(node);
+    }
+    std::ranges::reverse(targets);
+  });
 }
 
-void download(Node& node, std::int64_t first, std::int64_t count, void* values) {
+void evaluate_at(Node& node, runtime::Region place) {
   Node* target = &node;
-  evaluate({&target, 1});
-  node.graph->faults.check(node.origin);
-  const std::size_t element_bytes = size_of(node.operation.type);
-  if (count > 0)
-    node.graph->device.queue->download(node.memory.block()->address + first * element_bytes, values,
-                                       count * element_bytes);
+  Flight flight(*node.graph);
+  flight.place(node, place);
+  flight.run([&] { return Capture::Request{{&target, 1}, {}, false}; });
+}
+
+Signature signature_of(std::span<Node* const> targets) {
+  return Flight(*targets[0]->graph).claim([&] { return Capture::Request{targets, {}, true}; });
 }
 
 }  // namespace kiln::graph

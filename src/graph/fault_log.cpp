@@ -1,6 +1,8 @@
 #include "graph/fault_log.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "core/fail.hpp"
 #include "graph/plan.hpp"
@@ -45,10 +47,12 @@ runtime::Address Run::report_address() const {
 }
 
 std::shared_ptr<Run> FaultLog::prepare(const std::shared_ptr<const Plan>& plan,
-                                       const Parents& parents) {
-  if (++runs_ % most_queued_runs == 0) {
-    device_.queue->synchronize();
-    settle();
+                                       const Parents& parents, runtime::Timeline& timeline) {
+  thread_local unsigned runs = 0;
+  if (++runs % most_queued_runs == 0) {
+    timeline.synchronize();
+    settle(timeline, nullptr);
+    device_.retired.collect();
   }
   const std::size_t slots = plan->checks.size();
   if (slots == 0 && parents.empty()) return nullptr;
@@ -57,65 +61,89 @@ std::shared_ptr<Run> FaultLog::prepare(const std::shared_ptr<const Plan>& plan,
   run->parents = parents;
   if (slots == 0) return run;
 
-  const std::lock_guard lock(mutex_);
-  if (!page_ || page_->used_slots + slots > page_slots) {
+  const auto suits = [&](const FaultPage& page) {
+    const runtime::Block& block = *page.memory.block();
+    return page.used_slots + slots <= page_slots &&
+           (block.home == &timeline || block.home->poll(block.published));
+  };
+  std::unique_lock lock(mutex_);
+  if (!page_ || !suits(*page_)) {
+    lock.unlock();
     const std::size_t bytes = std::max(slots, page_slots) * sizeof(Slot);
-    runtime::Allocation memory = device_.pool.allocate(bytes, device_.queue);
-    device_.queue->zero(memory.block()->address, bytes);
+    runtime::Allocation memory = device_.pool().allocate(bytes, &timeline);
+    timeline.queue().fill(memory.block()->address, bytes, 0, 1);
+    memory.block()->publish();
+    lock.lock();
     page_ = std::make_shared<FaultPage>(FaultPage{std::move(memory)});
   }
   run->page = page_;
   run->first_slot = std::exchange(page_->used_slots, page_->used_slots + slots);
+  lock.unlock();
+  run->page->memory.block()->use(timeline, runtime::Access::write);
   return run;
 }
 
-void FaultLog::note_launched(std::shared_ptr<Run> run) {
+void FaultLog::note_launched(std::shared_ptr<Run> run, runtime::Timeline& timeline) {
+  run->end = {timeline.shared_from_this(), timeline.now()};
   const std::lock_guard lock(mutex_);
   unsettled_.push_back(std::move(run));
 }
 
-void FaultLog::settle() {
-  const std::lock_guard one_at_a_time(settling_);
-  std::unique_lock lock(mutex_);
-  const std::vector<std::shared_ptr<Run>> runs = unsettled_;
-  lock.unlock();
-
+void FaultLog::settle(runtime::Timeline& timeline, const Run* wanted) {
   // One download for each page, of the slots that these runs have.
   struct Window {
     std::size_t first = SIZE_MAX;
     std::size_t last = 0;
     std::vector<Slot> slots;
   };
-  std::map<const FaultPage*, Window> windows;
-  for (const std::shared_ptr<Run>& run : runs) {
+  std::map<std::shared_ptr<FaultPage>, Window> windows;
+  std::vector<std::shared_ptr<Run>> runs;
+  std::map<std::shared_ptr<runtime::Timeline>, runtime::Timeline::Ticket> ends;
+  std::set<const Run*> needed{wanted};
+  std::unique_lock lock(mutex_);
+  for (const std::shared_ptr<Run>& run : std::views::reverse(unsettled_)) {
+    if (run->end.timeline.get() != &timeline && !needed.contains(run.get()) &&
+        !run->end.is_known_done())
+      continue;
+    runs.push_back(run);
+    ends[run->end.timeline] = std::max(ends[run->end.timeline], run->end.ticket);
+    for (const auto& [entry, origin] : run->parents) needed.insert(origin.run.get());
     if (!run->page) continue;
-    Window& window = windows[run->page.get()];
+    Window& window = windows[run->page];
     window.first = std::min(window.first, run->first_slot);
     window.last = std::max(window.last, run->first_slot + run->plan->checks.size());
   }
+  lock.unlock();
+
+  for (const auto& [other, ticket] : ends) timeline.wait(*other, ticket);
   for (auto& [page, window] : windows) {
     window.slots.resize(window.last - window.first);
-    device_.queue->download(page->memory.block()->address + window.first * sizeof(Slot),
-                            window.slots.data(), window.slots.size() * sizeof(Slot));
+    timeline.queue().download(page->memory.block()->address + window.first * sizeof(Slot),
+                              window.slots.data(), window.slots.size() * sizeof(Slot));
   }
 
+  lock.lock();
   // In launch order, so that parents come first.
-  for (const std::shared_ptr<Run>& run : runs) {
-    const Window& window = windows[run->page.get()];
+  for (const std::shared_ptr<Run>& run : std::views::reverse(runs)) {
+    if (run->is_settled) continue;
+    const Window& window = windows[run->page];
     find_errors(*run, std::span(window.slots)
                           .subspan(run->page ? run->first_slot - window.first : 0,
                                    run->plan->checks.size()));
     run->plan = nullptr;
     run->page = nullptr;
     run->parents = {};
+    run->end = {};
     run->is_settled = true;
   }
-  lock.lock();
-  unsettled_.erase(unsettled_.begin(), unsettled_.begin() + std::ssize(runs));
+  std::erase_if(unsettled_, [](const std::shared_ptr<Run>& run) { return run->is_settled.load(); });
 }
 
-void FaultLog::check(const Origin& origin) {
-  if (origin.run != nullptr && !origin.run->is_settled) settle();
+void FaultLog::check(const Origin& origin, runtime::Timeline& timeline) {
+  if (origin.run != nullptr && !origin.run->is_settled) {
+    timeline.refuse_capture("read a tensor");
+    settle(timeline, origin.run.get());
+  }
   if (origin.may_be_faulty()) throw IndexError(origin.run->errors.at(origin.entry));
 }
 

@@ -40,6 +40,7 @@ struct Run {
   Parents parents;
   std::shared_ptr<FaultPage> page;
   std::size_t first_slot = 0;
+  runtime::Fence end;
   std::atomic<bool> is_settled = false;
   /// Once settled: the message of each entry that depends on a fault.
   std::map<int, std::string> errors;
@@ -57,18 +58,20 @@ class FaultLog {
 
   /// Before the launches. Null if nothing can be faulty. Now and then it waits for the device,
   /// which bounds the queued work.
-  std::shared_ptr<Run> prepare(const std::shared_ptr<const Plan>& plan, const Parents& parents);
+  std::shared_ptr<Run> prepare(const std::shared_ptr<const Plan>& plan, const Parents& parents,
+                               runtime::Timeline& timeline);
   /// After the launches.
-  void note_launched(std::shared_ptr<Run> run);
+  void note_launched(std::shared_ptr<Run> run, runtime::Timeline& timeline);
   /// Throws `IndexError` if the node depends on a fault.
-  void check(const Origin& origin);
+  void check(const Origin& origin, runtime::Timeline& timeline);
 
  private:
-  void settle();
+  /// Reads, on `timeline`, the reports of its own runs, of `wanted`, of those that are known to
+  /// have finished, and of all that these depend on. It waits for no other stream's work.
+  void settle(runtime::Timeline& timeline, const Run* wanted);
 
   runtime::DeviceContext& device_;
-  std::atomic<unsigned> runs_ = 0;
-  std::mutex settling_;
+
   std::mutex mutex_;
   std::shared_ptr<FaultPage> page_;
   std::vector<std::shared_ptr<Run>> unsettled_;

@@ -6,7 +6,7 @@
 #include "kernels/function.hpp"
 #include "kiln/core/matmul_options.hpp"
 #include "kiln/graph/view.hpp"
-#include "kiln/runtime/device.hpp"
+#include "kiln/runtime/span.hpp"
 
 // The lazy graph, as the tensor layer sees it. Callers have checked shapes, types and devices.
 namespace kiln::graph {
@@ -49,13 +49,24 @@ Handle record(Device device, const Operation& operation, const Shape& domain, st
 /// A node that holds a copy of `count` elements.
 Handle upload(Device device, DType type, std::int64_t count, const void* values);
 
+/// The same from another device's memory, which is not empty.
+Handle copy_to(Device device, DType type, runtime::Region from);
+
 /// Queues the work that stores `targets`, which are on one device. The caller promises to drop one
 /// handle to each of `expendable` if this succeeds, so their memory may be reused.
 void evaluate(std::span<Node* const> targets, std::span<Node* const> expendable = {});
 
-/// Evaluates `node`, and copies out `count` elements from `first`. Throws `IndexError` if it
+/// Evaluates `node`, and gives `count` of its elements from `first`. Throws `IndexError` if it
 /// depends on an index that was out of range.
-void download(Node& node, std::int64_t first, std::int64_t count, void* values);
+runtime::Region stored_region(Node& node, std::int64_t first, std::int64_t count);
+
+/// Stores a new map's result in `to`.
+void evaluate_into(Node& node, runtime::Region to);
+
+/// A node on `region`, which is not empty. The caller fills in the view's shape and strides.
+View share(runtime::Region region, DType type);
+/// From now on, whoever writes to the block first queues the pending nodes that read it.
+void share_for_writing(runtime::Block& block);
 
 struct Signature;
 

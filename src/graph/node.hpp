@@ -56,6 +56,8 @@ struct Node {
   int position = 0;
   std::uint64_t scalar_bits = 0;
   runtime::Allocation memory;
+  /// Of element 0, which in shared memory may lie before the part that anything reads.
+  runtime::Address address = 0;
   Origin origin;
   Shape domain;
   std::array<Use, kernels::max_operands> input_slots;  ///< Uninitialised past `input_count`.

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
+
 #include <vector>
 
+#include "core/spin_lock.hpp"
 #include "graph/signature.hpp"
 #include "kernels/stage.hpp"
 #include "runtime/backend.hpp"
@@ -46,8 +47,13 @@ struct Plan {
 
   /// For each kernel, once compiled.
   std::vector<const runtime::Module*> modules;
-  mutable std::once_flag recorded;
-  mutable std::unique_ptr<runtime::Recording> recording;
+  /// For the last few streams that replayed it. One graph would make them wait for each other.
+  struct Replay {
+    const runtime::Timeline* timeline;
+    std::shared_ptr<runtime::Recording> recording;
+  };
+  mutable SpinLock replays_lock;
+  mutable std::vector<Replay> replays;
 };
 
 /// Fills in `plan` up to its modules, and returns the kernels to compile. Needs no device.

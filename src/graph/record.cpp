@@ -44,6 +44,25 @@ void keep_within_bounds(DeviceGraph& graph, std::span<const Input> inputs,
   }
 }
 
+template <class Write>
+Handle make_stored(Device device, DType type, std::int64_t count, Write write) {
+  DeviceGraph& graph = DeviceGraph::of(device);
+  runtime::Allocation memory;
+  if (const std::size_t bytes = static_cast<std::size_t>(count) * size_of(type); bytes > 0) {
+    const Stream& stream = current_stream(device);
+    stream.timeline().refuse_capture("make a tensor");
+    memory = graph.device.pool().allocate(bytes, &stream.timeline());
+    write({memory.block(), 0, bytes}, stream);
+    memory.block()->publish();
+  }
+  const std::lock_guard lock(graph.lock);
+  Node* node = graph.create({Kind::stored, type}, count);
+  node->handles.store(1, std::memory_order_relaxed);
+  node->address = count > 0 ? memory.block()->address : 0;
+  node->memory = std::move(memory);
+  return Handle(node);
+}
+
 }  // namespace
 
 Handle record(Device device, const Operation& operation, const Shape& domain, std::int64_t count,
@@ -77,18 +96,15 @@ Handle record(Device device, const Operation& operation, const Shape& domain, st
 }
 
 Handle upload(Device device, DType type, std::int64_t count, const void* values) {
-  DeviceGraph& graph = DeviceGraph::of(device);
-  runtime::DeviceContext& context = graph.device;
-  runtime::Allocation memory;
-  if (const std::size_t bytes = static_cast<std::size_t>(count) * size_of(type); bytes > 0) {
-    memory = context.pool.allocate(bytes, context.queue);
-    context.queue->upload(values, memory.block()->address, bytes);
-  }
-  const std::lock_guard lock(graph.lock);
-  Node* node = graph.create({Kind::stored, type}, count);
-  node->handles.store(1, std::memory_order_relaxed);
-  node->memory = std::move(memory);
-  return Handle(node);
+  return make_stored(device, type, count, [&](runtime::Region to, const Stream& stream) {
+    runtime::upload(values, to.bytes, to, &stream);
+  });
+}
+
+Handle copy_to(Device device, DType type, runtime::Region from) {
+  return make_stored(
+      device, type, static_cast<std::int64_t>(from.bytes / size_of(type)),
+      [&](runtime::Region to, const Stream& stream) { runtime::copy(from, to, &stream); });
 }
 
 }  // namespace kiln::graph

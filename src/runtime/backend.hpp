@@ -1,8 +1,11 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,7 +13,7 @@
 #include "codegen/codegen.hpp"
 #include "ir/kernel.hpp"
 #include "ir/target.hpp"
-#include "kiln/runtime/device.hpp"
+#include "kiln/runtime/interop.hpp"
 
 // All that a back end implements. Any thread may call any of it.
 namespace kiln::runtime {
@@ -32,6 +35,23 @@ struct Launch {
   std::int64_t work = 0;
   /// One word for each parameter.
   std::span<const std::uint64_t> arguments;
+};
+
+/// A launch that keeps its arguments, to run later.
+class OwnedLaunch {
+ public:
+  explicit OwnedLaunch(const Launch& launch)
+      : launch_(launch), arguments_(launch.arguments.begin(), launch.arguments.end()) {}
+
+  Launch get() const {
+    Launch launch = launch_;
+    launch.arguments = arguments_;
+    return launch;
+  }
+
+ private:
+  Launch launch_;
+  std::vector<std::uint64_t> arguments_;
 };
 
 /// The arguments of the vendor's product, as words: row-major `c[batch, m, n]` from two factors
@@ -63,6 +83,23 @@ class Marker {
   virtual ~Marker() = default;
   virtual bool is_done() = 0;
   virtual void synchronize() = 0;
+  /// Both are timed, done, and of one device.
+  virtual double seconds_since(Marker& earlier) = 0;
+};
+
+class Queue;
+
+/// What a capturing queue was given.
+class Playback {
+ public:
+  virtual ~Playback() = default;
+  virtual void play(Queue& queue) const = 0;
+};
+
+/// Kept alive by the caller until the queue has got past it.
+struct HostCall {
+  void (*function)(void* context);
+  void* context;
 };
 
 /// What a back end keeps between runs of one sequence of kernels, to launch it faster.
@@ -80,7 +117,11 @@ class Queue {
   /// Waits for the bytes.
   virtual void download(Address from, void* to, std::size_t bytes) = 0;
   virtual void copy(Address from, Address to, std::size_t bytes) = 0;
-  virtual void zero(Address to, std::size_t bytes) = 0;
+  /// Repeats the low 1, 2 or 4 bytes of `pattern`, to which the address is aligned.
+  virtual void fill(Address to, std::size_t bytes, std::uint32_t pattern, int pattern_bytes) = 0;
+  /// Of unified memory.
+  virtual void prefetch(Address address, std::size_t bytes, bool to_host) = 0;
+  virtual void call(HostCall call) = 0;
   virtual void launch(const Launch& launch) = 0;
   /// Prepares to replay these modules in this order. Null if a plain list is as fast.
   virtual std::unique_ptr<Recording> record_launches(std::span<const Launch> /*launches*/) {
@@ -90,10 +131,23 @@ class Queue {
   virtual void replay(Recording* /*recording*/, std::span<const Launch> launches) {
     for (const Launch& each : launches) launch(each);
   }
-  virtual std::shared_ptr<Marker> mark() = 0;
-  /// `marker` belongs to the same device.
-  virtual void wait(Marker& marker) = 0;
+  virtual std::shared_ptr<Marker> mark(bool is_timed) = 0;
+  /// `marker` may belong to any device.
+  virtual void wait(const std::shared_ptr<Marker>& marker) = 0;
   virtual void synchronize() = 0;
+  /// False also if it cannot tell.
+  virtual bool is_idle() { return false; }
+
+  /// The driver's stream or queue.
+  virtual void* native() { return nullptr; }
+  /// Of a queue from `Driver::begin_capture`, which takes no more work after it.
+  virtual std::unique_ptr<Playback> end_capture() { return nullptr; }
+};
+
+/// Memory as the driver gave it.
+struct Memory {
+  void* handle = nullptr;  ///< A pointer or a `cl_mem`.
+  void* host = nullptr;    ///< Where the host sees it, if it can.
 };
 
 /// One open device.
@@ -102,11 +156,31 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual ir::Target target() const = 0;
-  /// Aligned to at least 64 bytes. Zero if the device is full.
-  virtual Address allocate(std::size_t bytes) = 0;
+
+  /// Aligned to `memory_alignment`. The handle is null if there is no room.
+  virtual Memory allocate(std::size_t bytes, MemoryKind kind) = 0;
   /// Called only when no queued work uses the memory.
-  virtual void free(Address address) = 0;
-  virtual std::shared_ptr<Queue> create_queue() = 0;
+  virtual void free(Memory memory, MemoryKind kind) = 0;
+  /// What the device has left, if it can tell.
+  virtual std::optional<std::size_t> free_bytes() const = 0;
+  /// Whether addresses are plain pointers. If not, each buffer needs an allocation of its own.
+  virtual bool has_pointers() const { return true; }
+  /// Gives the first `bytes` of anyone's memory an address until `forget`. Throws if the device
+  /// cannot use them.
+  virtual Address locate(Memory memory, std::size_t /*bytes*/, MemoryKind /*kind*/) {
+    return reinterpret_cast<Address>(memory.handle);
+  }
+  virtual void forget(Address /*address*/) {}
+  virtual NativeMemory native(Address address) { return {std::bit_cast<void*>(address)}; }
+
+  virtual std::unique_ptr<Queue> create_queue() = 0;
+  /// The default stream's.
+  virtual std::unique_ptr<Queue> create_default_queue() { return create_queue(); }
+  /// Wraps the caller's stream or queue.
+  virtual std::unique_ptr<Queue> adopt_queue(void* /*native*/) { return nullptr; }
+  /// A queue that records its work. It is never waited for, or given the host's memory.
+  virtual std::unique_ptr<Queue> begin_capture();
+  virtual void* native_context() { return nullptr; }
 
   /// All that a binary depends on but its source: the compiler's version, options and target.
   virtual std::string compiler_identity() const = 0;
@@ -124,6 +198,15 @@ class Backend {
   /// At least one device; `id` is left for the caller to fill in.
   virtual std::vector<DeviceInfo> devices() const = 0;
   virtual std::unique_ptr<Driver> open(int index) = 0;
+
+  /// The device of the caller's context or, if that is null, of their queue.
+  struct Adoption {
+    int index;
+    /// Never the same for two contexts. Zero if `open(index)` would give this one.
+    std::uint64_t context_id;
+    std::function<std::unique_ptr<Driver>()> open;
+  };
+  virtual Adoption adopt(void* /*context*/, void* /*queue*/) { return {}; }
 };
 
 // Each opens its libraries, or throws a `DeviceError` that says what to install.

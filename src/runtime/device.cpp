@@ -7,6 +7,7 @@
 #include <mutex>
 #include <ostream>
 
+#include "core/fork.hpp"
 #include "core/settings.hpp"
 #include "runtime/device_context.hpp"
 
@@ -25,6 +26,7 @@ class LazyBackend {
 
   const BackendInfo& info() {
     std::call_once(opened_, [&] {
+      generation_ = fork_generation();
       try {
         backend_ = open_();
         info_.devices = backend_->devices();
@@ -38,13 +40,24 @@ class LazyBackend {
     return info_;
   }
 
-  std::unique_ptr<runtime::Driver> open_device(int index) { return backend_->open(index); }
+  /// Throws unless it has devices, and they work in this process.
+  runtime::Backend& require(std::string_view id) {
+    if (info().devices.empty())
+      fail<DeviceError>("device '{}' is unavailable: {}", id, info_.unavailable);
+    if (name() != "cpu" && generation_ != fork_generation())
+      fail<DeviceError>(
+          "device '{}' is unavailable: its driver was started before a fork; fork first, or use "
+          "the CPU",
+          id);
+    return *backend_;
+  }
 
  private:
   BackendInfo info_;
   std::unique_ptr<runtime::Backend> (*open_)();
   std::unique_ptr<runtime::Backend> backend_;
   std::once_flag opened_;
+  int generation_ = 0;
 };
 
 struct Registry {
@@ -63,6 +76,23 @@ Registry& registry() {
   return *instance;
 }
 
+thread_local DeviceContext* scoped_device = nullptr;
+
+DeviceContext* find_or_open(const DeviceInfo& info,
+                            const std::function<std::unique_ptr<runtime::Driver>()>& open) {
+  Registry& all = registry();
+  const std::lock_guard lock(all.opening);
+  const int count = all.open_count;
+  for (int i = 0; i < count; ++i) {
+    if (all.open[i]->info.id == info.id) return all.open[i];
+  }
+  if (count == runtime::max_open_devices)
+    fail<DeviceError>("{} devices and adopted contexts are open, which is the limit", count);
+  all.open[count] = new DeviceContext(count, info, open());
+  all.open_count = count + 1;
+  return all.open[count];
+}
+
 DeviceContext* open_device(std::string_view id) {
   Registry& all = registry();
   const std::size_t colon = id.find(':');
@@ -75,22 +105,15 @@ DeviceContext* open_device(std::string_view id) {
     fail<DeviceError>(
         "unknown device '{}'; use cpu, cuda:N or opencl:N, as `kiln devices` lists them", id);
   }
+  runtime::Backend& opened = backend->require(id);
   const BackendInfo& found = backend->info();
-  if (found.devices.empty())
-    fail<DeviceError>("device '{}' is unavailable: {}", id, found.unavailable);
   if (index >= std::ssize(found.devices)) {
     fail<DeviceError>("there is no device '{}': the last {} device is {}", id, found.name,
                       found.devices.back().id);
   }
 
-  const std::lock_guard lock(all.opening);
-  const int count = all.open_count;
-  for (int i = 0; i < count; ++i) {
-    if (all.open[i]->info.id == found.devices[index].id) return all.open[i];
-  }
-  all.open.at(count) = new DeviceContext(count, found.devices[index], backend->open_device(index));
-  all.open_count = count + 1;
-  return all.open[count];
+  const DeviceInfo& info = found.devices[index];
+  return find_or_open(info, [&] { return opened.open(index); });
 }
 
 std::string best_device() {
@@ -107,6 +130,15 @@ std::string best_device() {
 }
 
 }  // namespace
+
+Device runtime::adopt_device(std::string_view backend, void* context, void* queue) {
+  LazyBackend& lazy = *std::ranges::find(registry().backends, backend, &LazyBackend::name);
+  const Backend::Adoption adoption = lazy.require(backend).adopt(context, queue);
+  DeviceInfo info = lazy.info().devices.at(adoption.index);
+  if (adoption.context_id == 0) return Device(info.id);
+  info.id += fmt::format("/context-{:x}", adoption.context_id);
+  return Device(*find_or_open(info, adoption.open));
+}
 
 std::vector<BackendInfo> backends() {
   std::vector<BackendInfo> all;
@@ -128,6 +160,7 @@ const DeviceInfo& Device::info() const { return context_->info; }
 std::ostream& operator<<(std::ostream& out, Device device) { return out << device.id(); }
 
 Device default_device() {
+  if (scoped_device != nullptr) return Device(*scoped_device);
   std::atomic<DeviceContext*>& chosen = registry().default_device;
   if (chosen == nullptr) {
     DeviceContext* none = nullptr;
@@ -139,12 +172,14 @@ Device default_device() {
 
 void set_default_device(Device device) { registry().default_device = &device.context(); }
 
-void synchronize() {
-  for (int i = 0; i < registry().open_count; ++i) registry().open[i]->queue->synchronize();
-}
+DeviceScope::DeviceScope(Device device) : outer_(std::exchange(scoped_device, &device.context())) {}
+DeviceScope::~DeviceScope() { scoped_device = outer_; }
 
-MemoryStats memory_stats(Device device) { return device.context().pool.stats(); }
-void set_memory_limit(std::size_t bytes, Device device) { device.context().pool.set_limit(bytes); }
-void trim_memory(Device device) { device.context().pool.trim(); }
+void synchronize() {
+  for (int i = 0; i < registry().open_count; ++i) {
+    DeviceContext& device = *registry().open[i];
+    if (device.is_usable()) current_stream(Device(device)).synchronize();
+  }
+}
 
 }  // namespace kiln

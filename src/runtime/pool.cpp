@@ -3,132 +3,236 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/bits.hpp"
 #include "core/fail.hpp"
+#include "core/settings.hpp"
+#include "runtime/device_context.hpp"
 
 namespace kiln::runtime {
 namespace {
 
-// Sizes are multiples of 256 bytes with four significant bits, which wastes at most an eighth.
-constexpr std::size_t granule = 256;
-constexpr int steps_per_octave = 8;
+/// A huge page on the CPU, and the step in which CUDA maps memory.
+constexpr std::size_t slab_bytes = std::size_t{2} << 20;
+constexpr std::size_t most_recent = 32;
 
-int class_of(std::size_t bytes) {
-  const std::size_t granules = (std::max<std::size_t>(bytes, 1) - 1) / granule;
-  const int shift = std::max(static_cast<int>(std::bit_width(granules)) - 4, 0);
-  return shift * steps_per_octave + static_cast<int>(granules >> shift);
-}
-
-std::size_t bytes_of(int size_class) {
-  const int shift = std::max(size_class / steps_per_octave - 1, 0);
-  return (static_cast<std::size_t>(size_class - shift * steps_per_octave + 1) << shift) * granule;
+const char* name_of(MemoryKind kind) {
+  return kind == MemoryKind::device ? "" : (kind == MemoryKind::pinned ? "pinned " : "unified ");
 }
 
 }  // namespace
 
-void Allocation::release(Block* block) noexcept { block->pool->release(block); }
-
-Allocation Pool::allocate(std::size_t bytes, const std::shared_ptr<Queue>& queue) {
-  if (bytes <= device_.memory_bytes) {
-    const int size_class = class_of(bytes);
-    if (Block* block = take_cached(size_class, queue)) return Allocation(block);
-    // Ever-changing sizes would otherwise fill every class.
-    constexpr std::size_t slack = std::size_t{64} << 20;
-    if (const MemoryStats now = stats(); now.cached > 2 * now.peak + slack) trim();
-    if (Block* block = take_new(size_class, queue)) return Allocation(block);
-    trim();
-    if (Block* block = take_new(size_class, queue)) return Allocation(block);
+Address locate_sourced(DeviceContext& device, MemorySource& source, void* handle,
+                       std::size_t bytes) {
+  if (handle == nullptr) return 0;
+  try {
+    if (device.driver->has_pointers() && std::bit_cast<Address>(handle) % memory_alignment != 0)
+      fail("a MemorySource gave {}, which is not aligned to {} bytes", handle, memory_alignment);
+    return device.driver->locate({handle}, bytes, MemoryKind::device);
+  } catch (...) {
+    source.deallocate(handle, bytes);
+    throw;
   }
-  const std::lock_guard lock(mutex_);
-  fail<OutOfMemory>(
-      "out of memory on {}: {} bytes requested, {} in use, {} {}; drop some tensors or use smaller "
-      "ones",
-      device_.id, bytes, stats_.in_use,
-      limit_ < device_.memory_bytes ? "the limit is" : "the device has",
-      std::min(limit_, device_.memory_bytes));
 }
 
-Block* Pool::take_cached(int size_class, const std::shared_ptr<Queue>& queue) {
-  const auto is_ready = [&](const Block* block) {
-    return std::ranges::all_of(block->uses, [&](const Block::Use& use) {
-      return use.queue == queue || (use.end != nullptr && use.end->is_done());
-    });
-  };
-  const std::lock_guard lock(mutex_);
-  std::vector<Block*>& list = cached_[size_class];
-  const auto found = std::find_if(list.rbegin(), list.rend(), is_ready);
-  if (found == list.rend()) return nullptr;
-  Block* block = *found;
-  list.erase(std::next(found).base());
-  block->uses.resize(1);
-  block->uses[0].end = nullptr;
-  if (block->uses[0].queue != queue) block->uses[0].queue = queue;
-  stats_.cached -= bytes_of(size_class);
-  stats_.in_use += bytes_of(size_class);
-  stats_.peak = std::max(stats_.peak, stats_.in_use);
+// Under KILN_CHECK each block is an allocation of its own, whose ends sanitizers can see.
+Pool::Pool(DeviceContext& device, MemoryKind kind)
+    : device_(device),
+      kind_(kind),
+      can_split_(device.driver->has_pointers() && !settings().check),
+      heap_(can_split_) {
+  recent_.reserve(most_recent);
+}
+
+Allocation Pool::allocate(std::size_t bytes, Timeline* timeline, Lifetime lifetime) {
+  Block* block = nullptr;
+  if (bytes <= (kind_ == MemoryKind::device ? device_.info.memory_bytes : SIZE_MAX / 64)) {
+    // Blocks that cannot be split come in fewer sizes, so that they fit more often.
+    const std::size_t step =
+        std::max(can_split_ ? 0 : std::bit_floor(bytes) / 16, memory_alignment);
+    const std::size_t size = round_up(std::max<std::size_t>(bytes, 1), step);
+    block = take_recent(size, timeline);
+    if (block == nullptr) {
+      const std::size_t largest =
+          lifetime == Lifetime::brief ? SIZE_MAX : std::max(8 * size, slab_bytes);
+      block = take_slowly({size, timeline, can_split_ ? largest : size + size / 8});
+    }
+  }
+  if (block == nullptr) {
+    const std::lock_guard lock(lock_);
+    const bool is_limited = limit_ < device_.info.memory_bytes;
+    fail<OutOfMemory>(
+        "out of {}memory on {}: {} bytes requested, {} in use, {} {}; drop some tensors or use "
+        "smaller ones",
+        name_of(kind_), device_.info.id, bytes, in_use_,
+        is_limited ? "the limit is" : "the device has",
+        std::min(limit_, device_.info.memory_bytes));
+  }
+  block->begin(timeline);
+  return Allocation(block);
+}
+
+Block* Pool::count_in(Block* block) {
+  if (block != nullptr) peak_ = std::max(peak_, in_use_ += block->bytes);
   return block;
 }
 
-Block* Pool::take_new(int size_class, const std::shared_ptr<Queue>& queue) {
-  const std::size_t bytes = bytes_of(size_class);
-  auto block = std::make_unique<Block>(Block{this, 0, size_class, {{queue, nullptr}}});
-  const std::lock_guard lock(mutex_);
-  if (stats_.in_use + stats_.cached + bytes > limit_) return nullptr;
-  block->address = driver_.allocate(bytes);
-  if (block->address == 0) return nullptr;
-  stats_.in_use += bytes;
-  stats_.peak = std::max(stats_.peak, stats_.in_use);
-  return block.release();
+Block* Pool::take_recent(std::size_t bytes, const Timeline* timeline) {
+  const std::lock_guard lock(lock_);
+  for (auto next = recent_.end(); next != recent_.begin();) {
+    Block* block = *--next;
+    if (block->bytes != bytes || !Heap::is_ready(*block, timeline)) continue;
+    recent_.erase(next);
+    return count_in(block);
+  }
+  return nullptr;
 }
 
-void Pool::note_use(Block& block, const std::shared_ptr<Queue>& queue) {
-  const std::lock_guard lock(mutex_);
-  if (std::ranges::find(block.uses, queue, &Block::Use::queue) == block.uses.end())
-    block.uses.push_back({queue, nullptr});
+void Pool::flush_recent() {
+  for (Block* block : recent_) heap_.put(block);
+  recent_.clear();
+}
+
+Block* Pool::take_free(const Heap::Request& request) {
+  const std::lock_guard lock(lock_);
+  flush_recent();
+  return count_in(heap_.take(request));
+}
+
+Block* Pool::take_slowly(Heap::Request request) {
+  if (Block* block = take_free(request)) return block;
+
+  device_.require_usable();
+  device_.retired.collect();
+  std::unique_lock lock(lock_);
+  const std::vector<Fence> pending = heap_.pending_fences(request.timeline);
+  lock.unlock();
+  for (const Fence& fence : pending) fence.poll();
+  lock.lock();
+  heap_.merge_all(false);
+  if (Block* block = count_in(heap_.take(request))) return block;
+
+  // Ever-changing sizes would otherwise pile up segments that fit nothing.
+  const std::size_t segment_bytes =
+      can_split_ ? round_up(request.bytes, slab_bytes) : request.bytes;
+  const std::size_t needed = std::max(peak_, in_use_ + request.bytes);
+  const std::size_t most = std::max(needed + needed / 4, 8 * slab_bytes);
+  const std::size_t excess = std::max(held_ + segment_bytes, most) - most;
+  lock.unlock();
+  if (excess > 0) shed(excess, false, request.timeline);
+  if (Block* block = grow(segment_bytes, request.bytes)) return block;
+
+  device_.trim();
+  if (can_split_) request.largest_segment = SIZE_MAX;
+  if (Block* block = take_free(request)) return block;
+  return grow(request.bytes, request.bytes);
+}
+
+Block* Pool::grow(std::size_t segment_bytes, std::size_t bytes) {
+  std::unique_lock lock(lock_);
+  if (held_ + segment_bytes > limit_) return nullptr;
+  held_ += segment_bytes;
+  const std::shared_ptr<MemorySource> source = source_;
+  auto segment = std::make_unique<Segment>(Segment{segment_bytes, {}, ++segments_made_});
+  lock.unlock();
+
+  auto block = std::make_unique<Block>(device_, kind_);
+  const auto count_out = [&] {
+    lock.lock();
+    held_ -= segment_bytes;
+  };
+  Driver& driver = *device_.driver;
+  Memory memory;
+  try {
+    memory =
+        source ? Memory{source->allocate(segment_bytes)} : driver.allocate(segment_bytes, kind_);
+    if (source) block->address = locate_sourced(device_, *source, memory.handle, segment_bytes);
+    if (!source && memory.handle != nullptr)
+      block->address = driver.locate(memory, segment_bytes, kind_);
+  } catch (...) {
+    count_out();
+    throw;
+  }
+  if (memory.handle == nullptr) {
+    count_out();
+    return nullptr;
+  }
+  segment->release = [&driver, source, memory, segment_bytes, kind = kind_,
+                      address = block->address] {
+    driver.forget(address);
+    source ? source->deallocate(memory.handle, segment_bytes) : driver.free(memory, kind);
+  };
+  block->host = static_cast<std::byte*>(memory.host);
+  block->bytes = segment_bytes;
+  block->pool = this;
+  block->segment = segment.release();
+  lock.lock();
+  heap_.shrink(*block, bytes);
+  return count_in(block.release());
 }
 
 void Pool::release(Block* block) noexcept {
-  // A marker costs as much as a launch, so blocks of the default queue alone go without, and stay
-  // with that queue until a trim.
-  if (block->uses.size() > 1 || block->uses[0].queue != default_queue_) {
+  const std::lock_guard lock(lock_);
+  in_use_ -= block->bytes;
+  if (recent_.size() == most_recent) flush_recent();
+  recent_.push_back(block);
+}
+
+void Pool::shed(std::size_t bytes, bool waits_for_others, const Timeline* timeline) {
+  std::unique_lock lock(lock_);
+  const std::vector<Block*> blocks = heap_.take_segments(bytes, [&](const Block& block) {
+    return waits_for_others || Heap::is_ready(block, timeline);
+  });
+  lock.unlock();
+  std::exception_ptr failure;
+  for (Block* each : blocks) {
+    const std::unique_ptr<Block> block(each);
+    const std::unique_ptr<Segment> segment(block->segment);
     try {
-      for (Block::Use& use : block->uses) use.end = use.queue->mark();
-    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): without a marker, no other
-                                    // queue takes it
+      for (const Fence& use : block->uses) use.synchronize();
+      segment->release();
+    } catch (const Error&) {
+      failure = std::current_exception();
     }
+    const std::lock_guard counting(lock_);
+    held_ -= segment->bytes;
   }
-  const std::lock_guard lock(mutex_);
-  cached_[block->size_class].push_back(block);
-  stats_.in_use -= bytes_of(block->size_class);
-  stats_.cached += bytes_of(block->size_class);
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Pool::trim() {
+  std::unique_lock lock(lock_);
+  flush_recent();
+  const std::vector<Fence> pending = heap_.pending_fences(nullptr);
+  lock.unlock();
+  for (const Fence& fence : pending) fence.synchronize();
+  lock.lock();
+  heap_.merge_all(true);
+  lock.unlock();
+  shed(SIZE_MAX, true, nullptr);
 }
 
 MemoryStats Pool::stats() {
-  const std::lock_guard lock(mutex_);
-  return stats_;
+  const std::lock_guard lock(lock_);
+  return {in_use_, held_ - in_use_, peak_};
+}
+
+void Pool::reset_peak() {
+  const std::lock_guard lock(lock_);
+  peak_ = in_use_;
 }
 
 void Pool::set_limit(std::size_t bytes) {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(lock_);
   limit_ = bytes;
-  const bool is_over = stats_.in_use + stats_.cached > limit_;
+  const bool is_over = held_ > limit_;
   lock.unlock();
   if (is_over) trim();
 }
 
-void Pool::trim() {
-  std::vector<std::unique_ptr<Block>> blocks;
-  {
-    const std::lock_guard lock(mutex_);
-    for (std::vector<Block*>& list : cached_) {
-      for (Block* block : std::exchange(list, {})) blocks.emplace_back(block);
-    }
-    stats_.cached = 0;
-  }
-  for (const std::unique_ptr<Block>& block : blocks) {
-    for (const Block::Use& use : block->uses)
-      use.end != nullptr ? use.end->synchronize() : use.queue->synchronize();
-    driver_.free(block->address);
-  }
+void Pool::set_source(std::shared_ptr<MemorySource> source) {
+  trim();
+  const std::lock_guard lock(lock_);
+  source_.swap(source);
 }
 
 }  // namespace kiln::runtime

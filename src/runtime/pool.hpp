@@ -1,60 +1,67 @@
 #pragma once
 
-#include <array>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "kiln/runtime/memory.hpp"
-#include "runtime/backend.hpp"
+#include "runtime/heap.hpp"
 
 namespace kiln::runtime {
 
-class Pool;
-
-struct Block {
-  /// A queue that has used the block and, once the block is free, the end of that use.
-  struct Use {
-    std::shared_ptr<Queue> queue;
-    std::shared_ptr<Marker> end;
-  };
-
-  Pool* pool;
-  Address address;
-  int size_class;
-  std::vector<Use> uses;
+enum class Lifetime : std::uint8_t {
+  unknown,
+  brief,  ///< Freed before the call that allocates it returns.
 };
 
-/// Caches a device's memory in size classes. A freed block is reused at once by the one queue that
-/// used it, and by others when that queue has got past the free.
+/// Caches one kind of a device's memory. A freed block is reused at once by the one stream that
+/// used it, and by others when that stream has got past the free. Freeing never calls the driver.
 class Pool {
  public:
-  Pool(Driver& driver, std::shared_ptr<Queue> default_queue, const DeviceInfo& device)
-      : driver_(driver), default_queue_(std::move(default_queue)), device_(device) {}
+  Pool(DeviceContext& device, MemoryKind kind);
 
-  /// Ready in the order of `queue`. Throws `OutOfMemory` only after giving back what is cached.
-  Allocation allocate(std::size_t bytes, const std::shared_ptr<Queue>& queue);
-  /// Notes that `queue` has work on the block.
-  void note_use(Block& block, const std::shared_ptr<Queue>& queue);
+  /// Ready in the order of `timeline`, or for the host if that is null. Throws `OutOfMemory` only
+  /// after giving back what is cached.
+  Allocation allocate(std::size_t bytes, Timeline* timeline, Lifetime lifetime = Lifetime::unknown);
   void release(Block* block) noexcept;
 
+  /// Without the device's free and total bytes.
   MemoryStats stats();
+  void reset_peak();
   void set_limit(std::size_t bytes);
+  void set_source(std::shared_ptr<MemorySource> source);
   void trim();
 
  private:
-  static constexpr int class_count = 512;
+  Block* take_recent(std::size_t bytes, const Timeline* timeline);
+  Block* take_slowly(Heap::Request request);
+  Block* take_free(const Heap::Request& request);
+  /// Allocates a segment of `segment_bytes`, and returns a block at its start.
+  Block* grow(std::size_t segment_bytes, std::size_t bytes);
+  /// Gives back at least `bytes` if it can, from the segments that `may_go`.
+  void shed(std::size_t bytes, bool waits_for_others, const Timeline* timeline);
+  // These need `lock_`.
+  void flush_recent();
+  Block* count_in(Block* block);
 
-  Block* take_cached(int size_class, const std::shared_ptr<Queue>& queue);
-  Block* take_new(int size_class, const std::shared_ptr<Queue>& queue);
+  DeviceContext& device_;
+  const MemoryKind kind_;
+  const bool can_split_;
 
-  Driver& driver_;
-  std::shared_ptr<Queue> default_queue_;
-  const DeviceInfo& device_;
-  std::mutex mutex_;
-  std::array<std::vector<Block*>, class_count> cached_;
-  MemoryStats stats_;
+  SpinLock lock_;
+  /// Freed last, and not yet merged: a loop mostly asks for the same sizes again.
+  std::vector<Block*> recent_;
+  Heap heap_;
+  std::shared_ptr<MemorySource> source_;
+  std::size_t in_use_ = 0;
+  std::size_t held_ = 0;
+  std::size_t peak_ = 0;
   std::size_t limit_ = no_memory_limit;
+  std::uint64_t segments_made_ = 0;
 };
+
+/// Throws unless the device can use what `source` gave, which it then gives back. Zero if null.
+Address locate_sourced(DeviceContext& device, MemorySource& source, void* handle,
+                       std::size_t bytes);
 
 }  // namespace kiln::runtime

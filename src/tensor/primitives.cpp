@@ -89,6 +89,11 @@ Tensor map(Device device, const kernels::Function& function, DType type, const S
                      shape, shape, inputs);
 }
 
+Tensor row_major_as(const Tensor& x, DType type) {
+  if (type == x.dtype() && is_row_major(x.view())) return x;
+  return map(x.device(), identity_function, type, x.shape(), {input(x)});
+}
+
 Tensor positions(Device device, const Shape& shape) {
   return make_tensor(device, {graph::Kind::position, DType::i64}, shape, shape, {});
 }

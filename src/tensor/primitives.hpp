@@ -39,6 +39,9 @@ inline graph::Input input(Scalar value, DType type) { return {nullptr, type, val
 
 using kernels::identity_function;
 
+/// `x` itself if it is row-major and of `type`, and otherwise a copy that is.
+Tensor row_major_as(const Tensor& x, DType type);
+
 /// Each element's row-major position, as i64.
 Tensor positions(Device device, const Shape& shape);
 

@@ -16,10 +16,15 @@ Device Tensor::device() const { return graph::device_of(*view().node.get()); }
 
 Tensor Tensor::to(Device device) const {
   if (device == this->device()) return *this;
-  std::vector<std::byte> bytes(static_cast<std::size_t>(size()) * size_of(dtype()));
-  read(dtype(), bytes.data());
+  Tensor moved = zeros(shape(), dtype(), device);
+  if (size() > 0) {
+    const Tensor values = row_major_as(*this, dtype());
+    const runtime::Region from =
+        graph::stored_region(*values.view_.node.get(), values.view_.offset, size());
+    moved = Tensor({graph::copy_to(device, dtype(), from), shape(), row_major_strides(shape())});
+  }
   return Tape::track(
-      detail::upload(bytes.data(), size(), dtype(), shape(), device),
+      std::move(moved),
       [](const Step& step, const Tensor& gradient, int) {
         return gradient.to(step.inputs[0].device());
       },
@@ -28,10 +33,10 @@ Tensor Tensor::to(Device device) const {
 
 void Tensor::read(DType type, void* destination) const {
   if (size() == 0) return;
-  const Tensor values = type == dtype() && is_row_major(view_)
-                            ? *this
-                            : map(device(), identity_function, type, shape(), {input(*this)});
-  graph::download(*values.view_.node.get(), values.view_.offset, size(), destination);
+  const Tensor values = row_major_as(*this, type);
+  const runtime::Region region =
+      graph::stored_region(*values.view_.node.get(), values.view_.offset, size());
+  runtime::download(region, destination, region.bytes, &current_stream(device()));
 }
 
 void Tensor::require_one_element() const {

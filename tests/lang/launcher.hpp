@@ -27,7 +27,7 @@ std::vector<Out> launch(
   const std::vector arguments{in.span().region().block->address,
                               out.span().region().block->address};
   constexpr std::int64_t enough_for_all_cores = 1 << 30;
-  device.queue->launch(
+  device.stream.timeline().queue().launch(
       {device.kernels.get({&kernel, 1})[0], blocks, enough_for_all_cores, arguments});
   return out.to_vector();
 }

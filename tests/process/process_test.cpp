@@ -24,7 +24,6 @@ TEST(Process, NeverFallsBackFromAMissingDevice) {
 }
 
 TEST(Process, ForkedChildComputesOrFailsPromptly) {
-  if (!runs_on("cpu")) GTEST_SKIP() << "drivers do not survive a fork";
   // Large enough to need the worker threads, which the child does not inherit.
   const Array x = Samples().integers({300, 300});
   const Array product = host::matmul(x, x);

@@ -87,8 +87,8 @@ class Streams : public testing::Test {
 
 TEST_F(Streams, AreDistinctExceptTheDefault) {
   EXPECT_EQ(first.device(), default_device());
-  EXPECT_NE(first.queue(), second.queue());
-  EXPECT_EQ(default_stream().queue(), default_stream().queue());
+  EXPECT_NE(first, second);
+  EXPECT_EQ(default_stream(), default_stream());
 }
 
 TEST_F(Streams, CopyHostValuesBeforeReturning) {

@@ -6,112 +6,130 @@
 #include <utility>
 #include <vector>
 
-#include "kiln/runtime/memory.hpp"
-#include "kiln/runtime/stream.hpp"
+#include "kiln/runtime/span.hpp"
 
 namespace kiln {
 
+/// What device memory can hold.
+template <class T>
+concept Storable = std::is_trivially_copyable_v<T> && alignof(T) <= memory_alignment;
+
+/// Asks a container to leave new elements as they happen to be.
+inline constexpr struct Uninitialized {
+} uninitialized;
+
 namespace runtime {
 
-/// Bytes of a block: what a `Span` is without its type.
-struct Region {
-  Block* block = nullptr;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-};
+Allocation allocate(std::size_t count, std::size_t element_bytes, const Placement& placement);
+/// Other streams that use the block wait for what its own has been given so far.
+void publish(Block* block);
 
-Allocation allocate(std::size_t count, std::size_t element_bytes, const Stream& stream);
-void check_subspan(std::size_t first, std::size_t count, std::size_t size);
-void zero(Region to, const Stream& stream);
-void upload(const void* from, std::size_t bytes, Region to, const Stream& stream);
-void download(Region from, void* to, std::size_t bytes, const Stream& stream);
-void copy(Region from, Region to, const Stream& stream);
+template <class T>
+std::vector<std::remove_const_t<T>> to_vector(Span<T> span) {
+  using Value = std::remove_const_t<T>;
+  if constexpr (std::is_same_v<Value, bool>) {
+    const std::vector<unsigned char> bytes = to_vector(Span<unsigned char>(span.region()));
+    return {bytes.begin(), bytes.end()};
+  } else {
+    std::vector<Value> values(span.size());
+    kiln::copy(span, std::span<Value>(values));
+    return values;
+  }
+}
 
 }  // namespace runtime
 
-/// Elements of a `Buffer`, which must outlive the span. The host cannot dereference it.
-template <class T>
-class Span {
- public:
-  Span() = default;
-  explicit Span(runtime::Region region) : region_(region) {}
-  operator Span<const T>() const
-    requires(!std::is_const_v<T>)
-  {
-    return Span<const T>(region_);
-  }
-
-  std::size_t size() const { return region_.bytes / sizeof(T); }
-  Span subspan(std::size_t first, std::size_t count) const {
-    runtime::check_subspan(first, count, size());
-    return Span({region_.block, region_.offset + first * sizeof(T), count * sizeof(T)});
-  }
-  runtime::Region region() const { return region_; }
-
- private:
-  runtime::Region region_;
-};
-
-/// Host to device. `from` may be reused as soon as the call returns.
-template <class T>
-void copy(std::span<const std::type_identity_t<T>> from, Span<T> to, const Stream& stream) {
-  runtime::upload(from.data(), from.size_bytes(), to.region(), stream);
-}
-
-/// Device to host. Waits for the stream.
-template <class T>
-void copy(Span<T> from, std::span<std::remove_const_t<T>> to, const Stream& stream) {
-  runtime::download(from.region(), to.data(), to.size_bytes(), stream);
-}
-
-/// Within one device, between spans that do not overlap.
-template <class T>
-void copy(Span<const T> from, Span<T> to, const Stream& stream) {
-  runtime::copy(from.region(), to.region(), stream);
-}
-
-template <class T>
-void copy(Span<T> from, Span<T> to, const Stream& stream) {
-  copy(Span<const T>(from), to, stream);
-}
-
-/// A fixed number of `T` on a device. It is ready in the order of the stream that made it, and its
-/// memory is reused only after every stream that used it has got that far.
-template <class T>
-  requires std::is_trivially_copyable_v<T>
+/// A fixed number of `T` on a device. Any stream may use it once it is constructed, and its memory
+/// is reused only after every stream that used it has got that far.
+template <Storable T>
 class Buffer {
  public:
+  Buffer(std::size_t size, Uninitialized /*tag*/, const Placement& placement = {})
+      : Buffer(runtime::allocate(size, sizeof(T), placement), 0, size, placement.stream) {}
+
   /// `size` elements, all bytes zero.
-  explicit Buffer(std::size_t size, const Stream& stream = Stream::default_for(default_device()))
-      : allocation_(runtime::allocate(size, sizeof(T), stream)), size_(size), stream_(stream) {
-    runtime::zero(span().region(), stream);
-  }
-  explicit Buffer(std::span<const T> values,
-                  const Stream& stream = Stream::default_for(default_device()))
-      : allocation_(runtime::allocate(values.size(), sizeof(T), stream)),
-        size_(values.size()),
-        stream_(stream) {
-    copy(values, span(), stream);
+  explicit Buffer(std::size_t size, const Placement& placement = {})
+      : Buffer(size, uninitialized, placement) {
+    const std::byte zero{};
+    runtime::fill(region(), &zero, 1, &stream_);
+    runtime::publish(allocation_.block());
   }
 
-  std::size_t size() const { return allocation_.block() != nullptr ? size_ : 0; }
+  Buffer(std::size_t size, const T& value, const Placement& placement = {})
+      : Buffer(size, uninitialized, placement) {
+    runtime::fill(region(), &value, sizeof value, &stream_);
+    runtime::publish(allocation_.block());
+  }
+
+  explicit Buffer(std::span<const T> values, const Placement& placement = {})
+      : Buffer(values.size(), uninitialized, placement) {
+    runtime::upload(values.data(), values.size_bytes(), region(), &stream_);
+    runtime::publish(allocation_.block());
+  }
+
+  Buffer(runtime::Allocation allocation, std::size_t byte_offset, std::size_t size, Stream stream)
+      : allocation_(std::move(allocation)),
+        offset_(byte_offset),
+        size_(size),
+        stream_(std::move(stream)) {}
+
+  // A buffer that was moved from is empty, and keeps its stream.
+  Buffer(Buffer&& other) noexcept
+      : Buffer(std::move(other.allocation_), other.offset_, std::exchange(other.size_, 0),
+               other.stream_) {}
+  Buffer& operator=(Buffer&& other) noexcept {
+    allocation_ = std::move(other.allocation_);
+    offset_ = other.offset_;
+    size_ = std::exchange(other.size_, 0);
+    stream_ = other.stream_;
+    return *this;
+  }
+  ~Buffer() = default;
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  /// The stream that made it.
+  const Stream& stream() const { return stream_; }
   Device device() const { return stream_.device(); }
+
   Span<T> span() { return Span<T>(region()); }
   Span<const T> span() const { return Span<const T>(region()); }
 
-  /// Reads the elements on the stream that made the buffer, and waits.
-  std::vector<T> to_vector() const {
-    std::vector<T> values(size());
-    if (!values.empty()) copy(span(), std::span<T>(values), stream_);
-    return values;
-  }
+  /// Waits for all work that is queued on the elements, and reads them.
+  std::vector<std::remove_const_t<T>> to_vector() const { return runtime::to_vector(span()); }
 
  private:
-  runtime::Region region() const { return {allocation_.block(), 0, size() * sizeof(T)}; }
+  runtime::Region region() const { return {allocation_.block(), offset_, size_ * sizeof(T)}; }
 
   runtime::Allocation allocation_;
+  std::size_t offset_;
   std::size_t size_;
   Stream stream_;
+};
+
+/// One `T` on a device.
+template <Storable T>
+class Box {
+ public:
+  explicit Box(const T& value = T(), const Placement& placement = {})
+      : buffer_(std::span(&value, 1), placement) {}
+  explicit Box(Uninitialized tag, const Placement& placement = {}) : buffer_(1, tag, placement) {}
+
+  // Both come after all work that is queued on the value, and wait.
+  T get() const {
+    T value{};
+    kiln::copy(span(), std::span(&value, 1));
+    return value;
+  }
+  void set(const T& value) { kiln::copy(std::span(&value, 1), span()); }
+
+  const Stream& stream() const { return buffer_.stream(); }
+  Device device() const { return buffer_.device(); }
+  Span<T> span() { return buffer_.span(); }
+  Span<const T> span() const { return buffer_.span(); }
+
+ private:
+  Buffer<T> buffer_;
 };
 
 }  // namespace kiln

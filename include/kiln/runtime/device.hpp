@@ -23,6 +23,7 @@ struct DeviceInfo {
   int max_block_threads = 0;
   std::size_t shared_memory_bytes = 0;  ///< Per block.
   bool has_f64 = false;
+  bool has_unified_memory = false;
 };
 
 struct BackendInfo {
@@ -56,12 +57,13 @@ class Device {
 
 std::ostream& operator<<(std::ostream& out, Device device);
 
-/// Where new tensors and buffers go: the last `set_default_device`, else `KILN_DEVICE`, else the
-/// best one present (CUDA, an OpenCL GPU, the CPU, then any other OpenCL device).
+/// Where new tensors and containers go: this thread's innermost `DeviceScope` or `StreamScope`,
+/// else the last `set_default_device`, else `KILN_DEVICE`, else the best one present (CUDA, an
+/// OpenCL GPU, the CPU, then any other OpenCL device).
 Device default_device();
 void set_default_device(Device device);
 
-/// Waits for the work queued on the default stream of every open device.
+/// Waits for this thread's current stream on every open device.
 void synchronize();
 
 }  // namespace kiln

@@ -17,24 +17,43 @@ struct DriverApi {
   KILN_IMPORT(cuDeviceGetAttribute);
   KILN_IMPORT(cuDeviceTotalMem);
   KILN_IMPORT(cuDevicePrimaryCtxRetain);
+  KILN_IMPORT(cuDevicePrimaryCtxRelease);
+  KILN_IMPORT(cuDevicePrimaryCtxGetState);
+  KILN_IMPORT(cuCtxGetDevice);
+  KILN_IMPORT(cuCtxGetId);
   KILN_IMPORT(cuCtxPushCurrent);
   KILN_IMPORT(cuCtxPopCurrent);
   KILN_IMPORT(cuMemAlloc);
+  KILN_IMPORT(cuMemAllocManaged);
+  KILN_IMPORT(cuMemHostAlloc);
   KILN_IMPORT(cuMemFree);
+  KILN_IMPORT(cuMemFreeHost);
+  KILN_IMPORT(cuMemGetInfo);
+  KILN_IMPORT(cuMemPrefetchAsync_v2);
   KILN_IMPORT(cuMemcpyHtoDAsync);
   KILN_IMPORT(cuMemcpyDtoHAsync);
-  KILN_IMPORT(cuMemcpyDtoDAsync);
+  KILN_IMPORT(cuMemcpyAsync);
   KILN_IMPORT(cuMemsetD8Async);
+  KILN_IMPORT(cuMemsetD16Async);
+  KILN_IMPORT(cuMemsetD32Async);
   KILN_IMPORT(cuPointerGetAttributes);
   KILN_IMPORT(cuStreamCreate);
   KILN_IMPORT(cuStreamDestroy);
   KILN_IMPORT(cuStreamSynchronize);
+  KILN_IMPORT(cuStreamQuery);
+  KILN_IMPORT(cuStreamGetCtx);
   KILN_IMPORT(cuStreamWaitEvent);
+  KILN_IMPORT(cuStreamBeginCapture);
+  KILN_IMPORT(cuStreamEndCapture);
+  KILN_IMPORT(cuLaunchHostFunc);
   KILN_IMPORT(cuEventCreate);
   KILN_IMPORT(cuEventDestroy);
   KILN_IMPORT(cuEventRecord);
   KILN_IMPORT(cuEventQuery);
   KILN_IMPORT(cuEventSynchronize);
+  /// Its first version, since newer headers name one that older drivers lack.
+  decltype(::cuEventElapsedTime)* const elapsed_time =
+      library.find<decltype(::cuEventElapsedTime)>("cuEventElapsedTime");
   KILN_IMPORT(cuModuleLoadData);
   KILN_IMPORT(cuModuleGetFunction);
   KILN_IMPORT(cuFuncSetAttribute);
@@ -53,10 +72,11 @@ struct DriverApi {
   void check(CUresult result, const char* action) const;
 };
 
-/// A device's primary context.
+/// A device's primary context, or the caller's.
 struct Context {
   const DriverApi& api;
   CUcontext handle;
+  CUdevice device;
   bool has_dependent_launch;
 };
 

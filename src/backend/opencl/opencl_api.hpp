@@ -1,6 +1,8 @@
 #pragma once
 
-#define CL_TARGET_OPENCL_VERSION 120
+// Of OpenCL 2.0 only SVM is used, on devices that have it.
+#define CL_TARGET_OPENCL_VERSION 200
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 
@@ -21,7 +23,20 @@ struct Api {
   KILN_IMPORT(clGetDeviceInfo);
   KILN_IMPORT(clCreateContext);
   KILN_IMPORT(clCreateCommandQueue);
+  KILN_IMPORT(clRetainContext);
+  KILN_IMPORT(clGetContextInfo);
+  KILN_IMPORT(clGetCommandQueueInfo);
+  KILN_IMPORT(clRetainCommandQueue);
   KILN_IMPORT(clReleaseCommandQueue);
+  KILN_IMPORT(clSVMAlloc);
+  KILN_IMPORT(clSVMFree);
+  KILN_IMPORT(clGetMemObjectInfo);
+  KILN_IMPORT(clRetainMemObject);
+  KILN_IMPORT(clEnqueueMapBuffer);
+  KILN_IMPORT(clEnqueueUnmapMemObject);
+  KILN_IMPORT(clCreateUserEvent);
+  KILN_IMPORT(clSetUserEventStatus);
+  KILN_IMPORT(clGetEventProfilingInfo);
   KILN_IMPORT(clCreateBuffer);
   KILN_IMPORT(clReleaseMemObject);
   KILN_IMPORT(clCreateProgramWithSource);
@@ -55,6 +70,15 @@ inline const Api& api() {
 
 inline void check(cl_int status, const char* action) {
   if (status != CL_SUCCESS) fail<DeviceError>("OpenCL failed in {}: error {}", action, status);
+}
+
+/// A fixed-size answer from one of the `clGet...Info` functions.
+template <class T, class Query, class Handle>
+T ask(Query query, Handle handle, cl_uint name) {
+  T value{};
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some answers are handles
+  check(query(handle, name, sizeof value, &value, nullptr), "a query");
+  return value;
 }
 
 template <class Handle>

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <set>
 
+#include "backend/opencl/memory.hpp"
 #include "backend/opencl/queue.hpp"
 
 namespace kiln::opencl {
@@ -9,9 +11,7 @@ using runtime::Address;
 
 template <class T>
 T property(cl_device_id device, cl_device_info name) {
-  T value{};
-  check(api().clGetDeviceInfo(device, name, sizeof value, &value, nullptr), "querying a device");
-  return value;
+  return ask<T>(api().clGetDeviceInfo, device, name);
 }
 
 /// Reads text through one of OpenCL's ask-the-size-first queries.
@@ -61,12 +61,8 @@ std::string driver_of(cl_device_id device) {
 
 class OpenclDriver final : public runtime::Driver {
  public:
-  explicit OpenclDriver(cl_device_id device) : device_(device), target_(target_of(device)) {
-    cl_int status = CL_SUCCESS;
-    context_ = api().clCreateContext(nullptr, 1, &device_, nullptr, nullptr, &status);
-    check(status, "opening the device");
-    allocation_queue_ = api().clCreateCommandQueue(context_, device_, 0, &status);
-    check(status, "creating a stream");
+  OpenclDriver(cl_context context, cl_device_id device)
+      : device_(device), target_(target_of(device)), context_(context), memory_(context, device) {
     if ((property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
@@ -77,32 +73,46 @@ class OpenclDriver final : public runtime::Driver {
 
   ir::Target target() const override { return target_; }
 
-  Address allocate(std::size_t bytes) override {
-    cl_int status = CL_SUCCESS;
-    Owned<cl_mem> buffer(api().clCreateBuffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status),
-                         api().clReleaseMemObject);
-    // Drivers allocate on first use, which would be too late for a plan to back out.
-    cl_mem handle = buffer.get();
-    if (status == CL_SUCCESS) {
-      status = api().clEnqueueMigrateMemObjects(allocation_queue_, 1, &handle,
-                                                CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr,
-                                                nullptr);
-    }
-    if (status == CL_SUCCESS) status = api().clFinish(allocation_queue_);
-    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_INVALID_BUFFER_SIZE ||
-        status == CL_OUT_OF_HOST_MEMORY || status == CL_OUT_OF_RESOURCES) {
-      return 0;
-    }
-    check(status, "allocating memory");
-    return addresses_.add(buffer.release());
+  runtime::Memory allocate(std::size_t bytes, MemoryKind kind) override {
+    return memory_.allocate(bytes, kind);
+  }
+  void free(runtime::Memory memory, MemoryKind kind) override { memory_.free(memory, kind); }
+  std::optional<std::size_t> free_bytes() const override { return std::nullopt; }
+  // Queues may not write to one buffer at the same time, even to different parts.
+  bool has_pointers() const override { return false; }
+
+  Address locate(runtime::Memory memory, std::size_t bytes, MemoryKind kind) override {
+    auto* buffer = static_cast<cl_mem>(memory.handle);
+    if (ask<cl_context>(api().clGetMemObjectInfo, buffer, CL_MEM_CONTEXT) != context_)
+      fail("the cl_mem belongs to another context; use a stream from adopt_opencl_queue");
+    if (const auto size = ask<std::size_t>(api().clGetMemObjectInfo, buffer, CL_MEM_SIZE);
+        size < bytes)
+      fail("the cl_mem has {} bytes, and {} are needed", size, bytes);
+    return addresses_.add(buffer, kind == MemoryKind::pinned ? memory.host : nullptr);
+  }
+  void forget(Address address) override { addresses_.remove(address); }
+  runtime::NativeMemory native(Address address) override {
+    const AddressSpace::Place place = addresses_.find(address);
+    return {place.buffer, place.offset};
   }
 
-  void free(Address address) override {
-    check(api().clReleaseMemObject(addresses_.remove(address)), "freeing memory");
+  std::unique_ptr<runtime::Queue> create_queue() override {
+    cl_int status = CL_SUCCESS;
+    cl_command_queue queue =
+        api().clCreateCommandQueue(context_, device_, CL_QUEUE_PROFILING_ENABLE, &status);
+    check(status, "creating a stream");
+    return make_queue(context_, queue, addresses_);
   }
-  std::shared_ptr<runtime::Queue> create_queue() override {
-    return make_queue(context_, device_, addresses_);
+  std::unique_ptr<runtime::Queue> adopt_queue(void* native) override {
+    auto* queue = static_cast<cl_command_queue>(native);
+    if ((ask<cl_command_queue_properties>(api().clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES) &
+         CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0)
+      fail("adopt_opencl_queue: the queue runs out of order, and a stream does not");
+    check(api().clRetainCommandQueue(queue), "adopting a queue");
+    return make_queue(context_, queue, addresses_);
   }
+  void* native_context() override { return context_; }
+
   std::string compiler_identity() const override { return identity_; }
 
   std::string compile(const std::string& source) override {
@@ -169,8 +179,8 @@ class OpenclDriver final : public runtime::Driver {
 
   cl_device_id device_;
   ir::Target target_;
-  cl_context context_ = nullptr;
-  cl_command_queue allocation_queue_ = nullptr;
+  cl_context context_;
+  MemoryMaker memory_;
   std::string options_ = "-cl-std=CL1.2 -w";
   std::string identity_;
   /// PoCL packs a binary from its own cache folder, and packs a broken one if another process is
@@ -217,17 +227,50 @@ class OpenclBackend final : public runtime::Backend {
                      .subgroup_size = limits.subgroup_size,
                      .max_block_threads = limits.max_block_threads,
                      .shared_memory_bytes = static_cast<std::size_t>(limits.shared_memory_bytes),
-                     .has_f64 = limits.has_f64});
+                     .has_f64 = limits.has_f64,
+                     .has_unified_memory = has_fine_grained_svm(device)});
     }
     return all;
   }
 
   std::unique_ptr<runtime::Driver> open(int index) override {
-    return std::make_unique<OpenclDriver>(devices_[index]);
+    cl_int status = CL_SUCCESS;
+    cl_context context =
+        api().clCreateContext(nullptr, 1, &devices_[index], nullptr, nullptr, &status);
+    check(status, "opening the device");
+    const std::lock_guard lock(mutex_);
+    own_contexts_.insert(context);
+    return std::make_unique<OpenclDriver>(context, devices_[index]);
+  }
+
+  Adoption adopt(void* given_context, void* given_queue) override {
+    auto* context = static_cast<cl_context>(given_context);
+    auto* queue = static_cast<cl_command_queue>(given_queue);
+    if (queue != nullptr)
+      context = ask<cl_context>(api().clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT);
+    std::vector<cl_device_id> members(
+        ask<cl_uint>(api().clGetContextInfo, context, CL_CONTEXT_NUM_DEVICES));
+    check(api().clGetContextInfo(context, CL_CONTEXT_DEVICES, std::span(members).size_bytes(),
+                                 members.data(), nullptr),
+          "adopting a context");
+    cl_device_id device =
+        queue != nullptr ? ask<cl_device_id>(api().clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE)
+                         : members.at(0);
+    const auto index = static_cast<int>(std::ranges::find(devices_, device) - devices_.begin());
+    if (index == std::ssize(devices_)) fail<DeviceError>("an OpenCL sub-device cannot be adopted");
+    const std::lock_guard lock(mutex_);
+    // It is never released, so no later context has its address.
+    return {index, own_contexts_.contains(context) ? 0 : std::bit_cast<std::uint64_t>(context),
+            [=] {
+              check(api().clRetainContext(context), "adopting a context");
+              return std::make_unique<OpenclDriver>(context, device);
+            }};
   }
 
  private:
   std::vector<cl_device_id> devices_;
+  std::mutex mutex_;
+  std::set<cl_context> own_contexts_;
 };
 
 }  // namespace

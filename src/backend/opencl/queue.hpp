@@ -3,28 +3,9 @@
 #include <mutex>
 #include <vector>
 
-#include "backend/opencl/opencl_api.hpp"
-#include "runtime/backend.hpp"
+#include "backend/opencl/address_space.hpp"
 
 namespace kiln::opencl {
-
-/// OpenCL 1.2 has no pointers, so an address is a buffer's number above a byte offset.
-class AddressSpace {
- public:
-  runtime::Address add(cl_mem buffer);
-  cl_mem remove(runtime::Address address);
-  cl_mem buffer_of(runtime::Address address);
-  static cl_ulong offset_of(runtime::Address address) {
-    return address & ((cl_ulong{1} << offset_bits) - 1);
-  }
-
- private:
-  static constexpr int offset_bits = 40;
-
-  std::mutex mutex_;
-  std::vector<cl_mem> buffers_{nullptr};
-  std::vector<std::uint64_t> unused_numbers_;
-};
 
 struct OpenclModule final : runtime::Module {
   cl_kernel kernel = nullptr;
@@ -34,7 +15,8 @@ struct OpenclModule final : runtime::Module {
   mutable std::mutex mutex;
 };
 
-std::shared_ptr<runtime::Queue> make_queue(cl_context context, cl_device_id device,
+/// Takes over one reference to `queue`.
+std::unique_ptr<runtime::Queue> make_queue(cl_context context, cl_command_queue queue,
                                            AddressSpace& addresses);
 
 }  // namespace kiln::opencl
