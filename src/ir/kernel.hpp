@@ -62,6 +62,8 @@ struct Kernel {
   int resident_blocks = 0;
   std::vector<Instruction> instructions;
   Region body;
+  /// Under `KILN_DUMP`: the name of each pass, and the text of the kernel after it.
+  std::vector<std::pair<std::string, std::string>> history;
 
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id add(Instruction instruction);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "codegen/codegen.hpp"
+#include "core/hash.hpp"
 #include "ir/kernel.hpp"
 #include "ir/target.hpp"
 #include "kiln/runtime/interop.hpp"
@@ -25,6 +26,11 @@ using Address = std::uint64_t;
 class Module {
  public:
   virtual ~Module() = default;
+
+  /// Of the first kernel that had this source.
+  std::string name;
+  /// Of its source, the compiler and the target.
+  Digest key;
 };
 
 struct Launch {
@@ -35,6 +41,8 @@ struct Launch {
   std::int64_t work = 0;
   /// One word for each parameter.
   std::span<const std::uint64_t> arguments;
+  /// For a profile, if not the module's. It lives until exit.
+  const char* name = nullptr;
 };
 
 /// A launch that keeps its arguments, to run later.

@@ -43,6 +43,8 @@ std::unique_ptr<Module> KernelCache::build(const Digest& key, const ir::Kernel& 
     write_cache_entry(key, *binary);
   }
   std::unique_ptr<Module> module = driver_.load(*binary, kernel, source);
+  module->name = kernel.name;
+  module->key = key;
   count(counters().kernels_loaded);
   return module;
 }
