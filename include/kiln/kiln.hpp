@@ -1,11 +1,13 @@
 #pragma once
 
+#include "kiln/lang.hpp"
 #include "kiln/nn/linear.hpp"
 #include "kiln/nn/optimizers.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/tensor/autodiff.hpp"
 #include "kiln/tensor/blas.hpp"
 #include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/custom.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/indexing.hpp"
 #include "kiln/tensor/interop.hpp"

@@ -17,6 +17,19 @@ class Splitter {
     // The lanes of a single subgroup are always in step.
     if (kernel_.block_threads > subgroup_size_ && find_barriers(kernel_.body))
       find_spills(kernel_.body);
+    // A local array that stays on the stack can become registers.
+    constexpr int most_stack_bytes = 1 << 10;
+    int stack_bytes = 0;
+    for (const auto& [type, count] : kernel_.locals) {
+      const int bytes = count * size_of(type);
+      if (segment_ == 0 && stack_bytes + bytes <= most_stack_bytes) {
+        stack_bytes += bytes;
+        split_.local_offset.emplace_back();
+      } else {
+        split_.local_offset.emplace_back(split_.frame_bytes);
+        split_.frame_bytes += round_up(subgroup_size_ * bytes, 64);
+      }
+    }
     return std::move(split_);
   }
 

@@ -16,6 +16,8 @@ struct BarrierSplit {
   std::vector<bool> synchronizes;
   /// For a value or variable used outside its segment: its offset in each subgroup's spill frame.
   std::vector<std::optional<std::size_t>> spill_offset;
+  /// The same for each local array.
+  std::vector<std::optional<std::size_t>> local_offset;
   std::size_t frame_bytes = 0;
 };
 

@@ -58,6 +58,47 @@ FUNCTION u16 to_f16(f32 x) { u16 y; vstore_half_rte(x, 0, (half*)&y); return y; 
 
 constexpr const char* opencl_f64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
 
+// What only users' kernels need.
+constexpr const char* cuda_extras = R"(#define CONSTANT const
+#define PRIVATE
+#define TABLE __device__ const __align__(16)
+#define ALIGNED __align__(16)
+#define ALIASING(T, name) typedef T name
+#define ALIAS_FENCE() asm volatile("" ::: "memory")
+#define FAST(name) __##name##f
+#define __divf __fdividef
+#define __rsqrtf fast_rsqrt
+#define __sqrtf fast_sqrt
+FUNCTION f32 fast_rsqrt(f32 x) { asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+FUNCTION f32 fast_sqrt(f32 x) { asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+FUNCTION u32 popcount(u32 x) { return __popc(x); }
+FUNCTION u64 popcount(u64 x) { return __popcll(x); }
+FUNCTION u32 clz(u32 x) { return __clz(x); }
+FUNCTION u64 clz(u64 x) { return __clzll(x); }
+)";
+
+constexpr const char* opencl_extras = R"(#define CONSTANT __constant
+#define PRIVATE __private
+#define TABLE __constant __attribute__((aligned(16)))
+#define ALIGNED __attribute__((aligned(16)))
+#define ALIASING(T, name) typedef T __attribute__((may_alias)) name
+#define ALIAS_FENCE()
+#define FAST(name) native_##name
+#define native_div native_divide
+)";
+
+constexpr const char* opencl_64_bit_atomics =
+    R"(#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+)";
+
+constexpr const char* ptx_extras = R"(#define FENCE() asm volatile("membar.gl;" ::: "memory")
+FUNCTION u32 ballot(u32 x) { u32 y; asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(y) : "r"(x)); return y; }
+)";
+
+constexpr const char* portable_fence =
+    "#define FENCE() mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)\n";
+
 // NVIDIA's OpenCL compiler takes inline PTX too.
 constexpr const char* ptx_shuffles =
     R"(#define SHUFFLE(name, mode) FUNCTION u32 name(u32 x, i32 lane) { u32 y; \
@@ -81,10 +122,15 @@ constexpr const char* dependent_launch =
 
 }  // namespace
 
-std::string c_prelude(const ir::Target& target) {
+std::string c_prelude(const ir::Target& target, bool is_users) {
   const bool is_cuda = target.language == ir::Language::cuda;
   std::string text = is_cuda ? cuda : opencl;
   if (!is_cuda && target.has_f64) text += opencl_f64;
+  if (is_users) {
+    text += is_cuda ? cuda_extras : opencl_extras;
+    text += target.subgroup_size > 1 ? ptx_extras : portable_fence;
+    if (!is_cuda && target.has_64_bit_atomics) text += opencl_64_bit_atomics;
+  }
   if (target.subgroup_size > 1) text += ptx_shuffles;
   if (target.has_sm80_arithmetic()) text += sm80_arithmetic;
   return text + (target.has_dependent_launch() ? dependent_launch : "#define BEGIN()\n");

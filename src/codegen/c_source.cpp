@@ -1,4 +1,6 @@
+#include <array>
 #include <bit>
+#include <set>
 
 #include "codegen/c_dialect.hpp"
 #include "codegen/codegen.hpp"
@@ -42,7 +44,14 @@ class CEmitter {
   CEmitter(const ir::Kernel& kernel, const ir::Target& target) : kernel_(kernel), target_(target) {}
 
   std::string run() && {
-    out_ = c_prelude(target_);
+    out_ = c_prelude(target_, kernel_.is_users);
+    find_punned_arrays();
+    for (std::size_t i = 0; i < kernel_.tables.size(); ++i) {
+      out_ += fmt::format("TABLE u8 table{}[] = {{", i);
+      for (const char byte : kernel_.tables[i])
+        out_ += fmt::format("{},", static_cast<unsigned char>(byte));
+      out_ += "};\n";
+    }
     std::string parameters;
     std::string openings;
     for (std::size_t i = 0; i < kernel_.parameters.size(); ++i) {
@@ -63,6 +72,9 @@ class CEmitter {
     } else if (kernel_.shared_bytes > 0) {
       out_ += fmt::format("  SHARED_MEMORY({});\n", kernel_.shared_bytes);
     }
+    for (std::size_t i = 0; i < kernel_.locals.size(); ++i)
+      out_ += fmt::format("  ALIGNED {} local{}[{}];\n", stored_as(kernel_.locals[i].type), i,
+                          kernel_.locals[i].count);
     out_ += "  BEGIN();\n";
     emit_region(kernel_.body);
     return out_ + "}\n";
@@ -72,6 +84,37 @@ class CEmitter {
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
     out_.append(2 * depth_, ' ').append(fmt::format(format, std::forward<Args>(args)...)) += '\n';
+  }
+
+  /// A C compiler assumes that accesses of different types never meet.
+  void find_punned_arrays() {
+    for (const Instruction& access : kernel_.instructions) {
+      if ((access.op == Op::load || access.op == Op::store || access.op == Op::atomic) &&
+          stored_as(access.type) != stored_as(kernel_[access.operands[0]].type))
+        punned_.insert(access.operands[0]);
+    }
+  }
+
+  const char* space_of(Id array) const {
+    const Op op = kernel_[array].op;
+    return op == Op::buffer
+               ? "GLOBAL"
+               : (op == Op::shared ? "LOCAL" : (op == Op::local ? "PRIVATE" : "CONSTANT"));
+  }
+
+  std::string element(const Instruction& access) const {
+    const Id array = access.operands[0];
+    const std::string start =
+        punned_.contains(array)
+            ? fmt::format("(({} {}*){})", space_of(array), stored_as(access.type), name(array))
+            : name(array);
+    return fmt::format("{}[{}]", start, name(access.operands[1]));
+  }
+
+  std::string guard_of(const Instruction& access) const {
+    return kernel_.integer_constant(access.operands[2]) == 1
+               ? ""
+               : fmt::format("if ({}) ", name(access.operands[2]));
   }
 
   std::string attributes() const {
@@ -95,6 +138,9 @@ class CEmitter {
       case Op::buffer: return fmt::format("p{}", value.immediate);
       case Op::shared:
         return fmt::format("((LOCAL {}*)(shared_memory + {}))", stored_as(type), value.immediate);
+      case Op::local: return fmt::format("local{}", value.immediate);
+      case Op::table:
+        return fmt::format("((CONSTANT {}*)table{})", stored_as(type), value.immediate);
       case Op::tensor_map: return fmt::format("((u64)&map{})", value.immediate);
       case Op::block_index:
         return "BLOCK_INDEX";
@@ -130,6 +176,8 @@ class CEmitter {
   std::string expression(const Instruction& instruction) const {
     const DType type = held_as(instruction.type);
     const auto operand = [&](int position) { return name(instruction.operands[position]); };
+    if (instruction.immediate == ir::approximate && instruction.op < Op::select)
+      return call(fmt::format("FAST({})", ir::info(instruction.op).name), instruction);
     switch (instruction.op) {
       case Op::neg: return "-" + operand(0);
       case Op::abs: return call("fabs", instruction);
@@ -170,15 +218,17 @@ class CEmitter {
   void emit_access(Id id) {
     const Instruction& access = kernel_[id];
     const std::vector<Id>& operands = access.operands;
-    const std::string guard = kernel_.integer_constant(operands[2]) == 1
-                                  ? ""
-                                  : fmt::format("if ({}) ", name(operands[2]));
-    std::string type = fmt::format("{}", held_as(access.type));
-    std::string place = fmt::format("{}[{}]", name(operands[0]), name(operands[1]));
-    if (access.width > 1) {
-      type = fmt::format("VECTOR({}, {})", stored_as(access.type), access.width);
-      place = fmt::format("*({} {}*)&{}",
-                          kernel_[operands[0]].op == Op::shared ? "LOCAL" : "GLOBAL", type, place);
+    const std::string guard = guard_of(access);
+    const std::string stored =
+        access.width > 1 ? fmt::format("VECTOR({}, {})", stored_as(access.type), access.width)
+                         : fmt::format("{}", stored_as(access.type));
+    const std::string type = access.width > 1 ? stored : fmt::format("{}", held_as(access.type));
+    std::string place = element(access);
+    if (punned_.contains(operands[0])) {
+      line("ALIASING({}, t{});", stored, id);
+      place = fmt::format("*({} t{}*)&{}", space_of(operands[0]), id, place);
+    } else if (access.width > 1) {
+      place = fmt::format("*({} {}*)&{}", space_of(operands[0]), type, place);
     }
     if (access.op == Op::load) {
       std::string zeros = "0";
@@ -190,6 +240,28 @@ class CEmitter {
     std::string components = name(operands[3]);
     for (int i = 1; i < access.width; ++i) components += ", " + name(operands[3 + i]);
     line("{0}{{ {1} v{2} = {{{3}}}; {4} = v{2}; }}", guard, type, id, components, place);
+  }
+
+  void emit_atomic(Id id) {
+    static constexpr std::array cuda_names{"Add", "Min", "Max", "And", "Or", "Xor", "Exch", "CAS"};
+    static constexpr std::array opencl_names{"add", "min", "max",  "and",
+                                             "or",  "xor", "xchg", "cmpxchg"};
+    const Instruction& atomic = kernel_[id];
+    const auto operation = static_cast<ir::Atomic>(atomic.immediate);
+    const bool is_cuda = target_.language == ir::Language::cuda;
+    const bool needs_type =
+        is_floating(atomic.type) || operation == ir::Atomic::min || operation == ir::Atomic::max;
+    const DType type = needs_type ? atomic.type : bits_type(atomic.type);
+    const std::string function = is_cuda
+                                     ? fmt::format("atomic{}", cuda_names.at(atomic.immediate))
+                                     : fmt::format("{}_{}", size_of(type) == 8 ? "atom" : "atomic",
+                                                   opencl_names.at(atomic.immediate));
+    const std::string expected = operation == ir::Atomic::compare_exchange
+                                     ? fmt::format("({}){}, ", type, name(atomic.operands[4]))
+                                     : "";
+    line("{0} v{1} = 0; {2}v{1} = {3}(({4} {5}*)&{6}, {7}({5}){8});", atomic.type, id,
+         guard_of(atomic), function, space_of(atomic.operands[0]), type, element(atomic), expected,
+         name(atomic.operands[3]));
   }
 
   void emit_ptx(const Instruction& instruction) {
@@ -214,8 +286,19 @@ class CEmitter {
       const Instruction& instruction = kernel_[id];
       const auto operand = [&](int position) { return name(instruction.operands[position]); };
       switch (instruction.op) {
-        case Op::load:
-        case Op::store: emit_access(id); break;
+        case Op::load: emit_access(id); break;
+        case Op::store:
+          if (punned_.contains(instruction.operands[0])) line("ALIAS_FENCE();");
+          emit_access(id);
+          if (punned_.contains(instruction.operands[0])) line("ALIAS_FENCE();");
+          break;
+        case Op::atomic: emit_atomic(id); break;
+        case Op::fence: line("FENCE();"); break;
+        case Op::repeat:
+          line("while ({}) {{", operand(0));
+          emit_region(instruction.body);
+          line("}}");
+          break;
         case Op::prefetch:
         case Op::spill: break;
         case Op::ptx: emit_ptx(instruction); break;
@@ -229,10 +312,12 @@ class CEmitter {
           line("}}");
           break;
         case Op::loop:
-          // Kernels unroll while they are traced; more would only cost registers and compile time.
-          line("#pragma unroll 1");
-          line("for ({0} v{1} = {2}; v{1} < {3}; v{1} += {4}) {{", instruction.type, id, operand(0),
-               operand(1), operand(2));
+          // Kiln's own kernels unroll while they are traced; more would only cost registers and
+          // compile time.
+          if (!kernel_.is_users) line("#pragma unroll 1");
+          line("for ({0} v{1} = {2}; {5}v{1} < {3}; v{1} += {4}) {{", instruction.type, id,
+               operand(0), operand(1), operand(2),
+               instruction.operands.size() > 3 ? operand(3) + " && " : "");
           emit_region(instruction.body);
           line("}}");
           break;
@@ -244,6 +329,7 @@ class CEmitter {
 
   const ir::Kernel& kernel_;
   const ir::Target& target_;
+  std::set<Id> punned_;
   std::string out_;
   std::size_t depth_ = 0;
 };

@@ -12,10 +12,13 @@ namespace kiln::codegen {
 /// (strided), or in no known way (varying).
 using LaneStride = std::optional<std::int64_t>;
 
-/// The lane stride of every value. A variable is uniform or varying.
-std::vector<LaneStride> analyze_lanes(const ir::Kernel& kernel);
+/// For `lanes`, to compare all the threads of a block.
+inline constexpr int whole_block = 0;
 
-/// Whether the lanes of a subgroup may disagree on entering a branch or on leaving a loop.
-bool diverges(const ir::Instruction& control, const std::vector<LaneStride>& strides);
+/// The lane stride of every value. A variable is uniform or varying.
+std::vector<LaneStride> analyze_lanes(const ir::Kernel& kernel, int lanes);
+
+/// For every instruction, whether some lanes may reach it without the others.
+std::vector<bool> find_divergent(const ir::Kernel& kernel, int lanes);
 
 }  // namespace kiln::codegen

@@ -1,4 +1,5 @@
 #include "codegen/llvm_writer.hpp"
+#include "kiln/core/scalar.hpp"
 
 namespace kiln::codegen {
 namespace {
@@ -108,7 +109,7 @@ Reg integer_division(LlvmWriter& writer, Op op, const Reg& a, const Reg& b) {
                     writer.select(traps, LlvmWriter::constant(type, 1), b));
   // LLVM's strength reduction sinks any address that it can trace to a division into the innermost
   // loop, so the trace is cut.
-  if (result.count == 1) {
+  if (result.count == 1 && b.name.starts_with('%')) {
     result.name = writer.assign(R"(call {} asm "", "=r,0"({}) nounwind willreturn memory(none))",
                                 result.type(), result.typed());
   }
@@ -139,6 +140,9 @@ Reg real_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operands)
   switch (op) {
     case Op::neg: return {writer.assign("fneg {}", a.typed()), a.element, a.count};
     case Op::scale: return scale(writer, a, b);
+    case Op::rsqrt:
+      return writer.binary("fdiv", LlvmWriter::constant(a.element, Scalar(1).bits_as(a.element)),
+                           intrinsic(writer, "sqrt", operands));
     case Op::abs: return intrinsic(writer, "fabs", operands);
     case Op::add:
     case Op::sub:
@@ -169,6 +173,9 @@ Reg integer_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operan
     case Op::rem: return integer_division(writer, op, a, b);
     case Op::min:
     case Op::max: return intrinsic(writer, sign + name, operands);
+    case Op::popcount: return intrinsic(writer, "ctpop", operands);
+    case Op::clz:
+      return call(writer, "llvm.ctlz." + a.suffix(), {a, LlvmWriter::constant(DType::boolean, 0)});
     case Op::bit_and: return writer.binary("and", a, b);
     case Op::bit_or: return writer.binary("or", a, b);
     case Op::bit_xor: return writer.binary("xor", a, b);
@@ -182,6 +189,23 @@ Reg integer_arithmetic(LlvmWriter& writer, Op op, const std::vector<Reg>& operan
 }
 
 }  // namespace
+
+Reg emit_approximation(LlvmWriter& writer, Op op, const std::vector<Reg>& operands) {
+  const Reg& x = operands[0];
+  if (op != Op::rsqrt || x.count != 16) return emit_arithmetic(writer, op, DType::f32, operands);
+  // 14 bits, and a step of Newton's method wherever that is a number.
+  const auto number = [](float value) {
+    return LlvmWriter::constant(DType::f32, Scalar(value).bits_as(DType::f32));
+  };
+  const Reg rough{writer.call(x.type(), "llvm.x86.avx512.rsqrt14.ps.512",
+                              {{x.type(), x.name}, {x.type(), "poison"}, {"i16", "-1"}}),
+                  DType::f32, 16};
+  const Reg error =
+      intrinsic(writer, "fma", {writer.binary("fmul", x, rough), rough, writer.widen(number(-1))});
+  const Reg fine =
+      intrinsic(writer, "fma", {writer.binary("fmul", rough, number(-0.5F)), error, rough});
+  return writer.select(writer.compare("fcmp uno", error, error), rough, fine);
+}
 
 Reg emit_arithmetic(LlvmWriter& writer, Op op, DType type, const std::vector<Reg>& operands) {
   switch (op) {

@@ -31,9 +31,11 @@ class Place {
     const int lanes = writer_.lanes();
     const Reg lane_mask = writer_.widen(
         access_.mask.name.empty() ? LlvmWriter::constant(DType::boolean, 1) : access_.mask);
-    const Reg mask = writer_.shuffle(lane_mask, lane_mask, value.count,
-                                     [&](int i) { return i / (value.count / lanes); });
-    const bool consecutive = access_.is_consecutive;
+    const int pitch = value.count / lanes;
+    const Reg mask =
+        writer_.shuffle(lane_mask, {"zeroinitializer", DType::boolean, lanes}, value.count,
+                        [&](int i) { return i % pitch < access_.width ? i / pitch : lanes; });
+    const bool consecutive = access_.pitch > 0;
     std::vector<std::pair<std::string, std::string>> arguments{
         {consecutive ? "ptr" : fmt::format("<{} x ptr>", lanes), address_},
         {"i32", std::to_string(size_of(value.element))},
@@ -56,15 +58,16 @@ class Place {
 
 std::vector<Reg> load_consecutive(LlvmWriter& writer, const Access& access) {
   const Place place(writer, access, 0);
-  Reg all = place.data(writer.lanes() * access.width);
-  all.name = access.mask.name.empty() ? writer.assign("load {}, ptr {}, align {}", all.type(),
-                                                      place.address(), size_of(all.element))
-                                      : place.masked(false, all);
+  Reg all = place.data(writer.lanes() * access.pitch);
+  all.name = access.mask.name.empty() && access.pitch == access.width
+                 ? writer.assign("load {}, ptr {}, align {}", all.type(), place.address(),
+                                 size_of(all.element))
+                 : place.masked(false, all);
   std::vector<Reg> components;
   components.reserve(access.width);
   for (int c = 0; c < access.width; ++c) {
     components.push_back(writer.shuffle(all, all, writer.lanes(),
-                                        [&](int lane) { return lane * access.width + c; }));
+                                        [&](int lane) { return lane * access.pitch + c; }));
   }
   return components;
 }
@@ -89,12 +92,12 @@ void store_consecutive(LlvmWriter& writer, const Access& access, std::vector<Reg
                                 [](int j) { return j; });
     }
   }
-  const Reg all = writer.shuffle(parts[0], parts[0], parts[0].count, [&](int i) {
-    return i % access.width * lanes + i / access.width;
+  const Reg all = writer.shuffle(parts[0], parts[0], lanes * access.pitch, [&](int i) {
+    return i % access.pitch % access.width * lanes + i / access.pitch;
   });
   const Place place(writer, access, 0);
   const int alignment = size_of(all.element) * (bypass_caches ? lanes : 1);
-  if (access.mask.name.empty()) {
+  if (access.mask.name.empty() && access.pitch == access.width) {
     writer.statement("store {}, ptr {}, align {}{}", all.typed(), place.address(), alignment,
                      bypass_caches ? ", !nontemporal !0" : "");
   } else {
@@ -123,8 +126,8 @@ void store_component(LlvmWriter& writer, const Access& access, int component, Re
 
 std::vector<Reg> emit_load(LlvmWriter& writer, const Access& access) {
   std::vector<Reg> components;
-  if (access.is_consecutive) components = load_consecutive(writer, access);
-  for (int c = 0; !access.is_consecutive && c < access.width; ++c)
+  if (access.pitch > 0) components = load_consecutive(writer, access);
+  for (int c = 0; access.pitch == 0 && c < access.width; ++c)
     components.push_back(load_component(writer, access, c));
   if (access.type == DType::boolean) {
     for (Reg& value : components)
@@ -139,7 +142,7 @@ void emit_store(LlvmWriter& writer, const Access& access, const std::vector<Reg>
   stored.reserve(components.size());
   for (const Reg& value : components)
     stored.push_back(writer.convert("zext", value, stored_as(access.type)));
-  if (access.is_consecutive) return store_consecutive(writer, access, stored, bypass_caches);
+  if (access.pitch > 0) return store_consecutive(writer, access, stored, bypass_caches);
   for (int c = 0; c < access.width; ++c) store_component(writer, access, c, stored[c]);
 }
 

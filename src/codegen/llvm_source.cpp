@@ -23,7 +23,7 @@ class LlvmEmitter {
       : kernel_(kernel),
         lanes_(lanes),
         subgroups_(ceil_div(kernel.block_threads, lanes)),
-        strides_(analyze_lanes(kernel)),
+        strides_(analyze_lanes(kernel, lanes)),
         split_(split_at_barriers(kernel, lanes)),
         writer_(lanes),
         results_(strides_.size()),
@@ -31,6 +31,14 @@ class LlvmEmitter {
 
   Source run() && {
     load_arguments();
+    for (const std::string& table : kernel_.tables)
+      tables_.push_back(writer_.constant_table(table));
+    for (std::size_t i = 0; i < kernel_.locals.size(); ++i) {
+      const auto [type, count] = kernel_.locals[i];
+      locals_.push_back(split_.local_offset[i] ? ""
+                                               : writer_.stack_slot(fmt::format(
+                                                     "[{} x i8]", count * size_of(type) * lanes_)));
+    }
     writer_.count_loop({"%first", DType::i32}, {"%last", DType::i32}, [&](const Reg& block) {
       block_ = block;
       emit_for_block(kernel_.body);
@@ -61,12 +69,15 @@ class LlvmEmitter {
   /// The memory of a variable, or of a value that lives across a barrier.
   std::string address_of(Id id, int component = 0) {
     const std::optional<std::size_t> offset = split_.spill_offset[id];
-    if (!offset) return slots_[id];
+    return offset ? in_frame(*offset + static_cast<std::size_t>(component * lanes_ *
+                                                                size_of(kernel_[id].type)))
+                  : slots_[id];
+  }
+
+  std::string in_frame(std::size_t offset) {
     const std::string frame = writer_.assign("getelementptr [{} x i8], ptr %spill, {}",
                                              split_.frame_bytes, subgroup_.typed());
-    return writer_.assign(
-        "getelementptr i8, ptr {}, i64 {}", frame,
-        *offset + static_cast<std::size_t>(component * lanes_ * size_of(kernel_[id].type)));
+    return writer_.assign("getelementptr i8, ptr {}, i64 {}", frame, offset);
   }
 
   Reg load_from(const std::string& address, Reg form) {
@@ -87,6 +98,12 @@ class LlvmEmitter {
       case Op::shared:
         return {writer_.assign("getelementptr i8, ptr %shared, i64 {}", value.immediate),
                 value.type};
+      case Op::table: return {tables_[value.immediate], value.type};
+      case Op::local: {
+        const std::optional<std::size_t> offset = split_.local_offset[value.immediate];
+        return {offset ? in_frame(*offset) : locals_[value.immediate], value.type};
+      }
+      case Op::variable: return load_from(address_of(id), form_of(id));
       case Op::block_index: return block_;
       case Op::thread_index: return writer_.binary("mul", subgroup_, i32(lanes_));
       case Op::subgroup_index: return subgroup_;
@@ -135,6 +152,8 @@ class LlvmEmitter {
       } else if (control.op == Op::loop) {
         emit_loop(*cut, {first_thread(0), first_thread(1), first_thread(2)}, 0, {},
                   [&](const Mask&) { emit_for_block(control.body); });
+      } else if (control.op == Op::repeat) {
+        writer_.while_loop([&] { return first_thread(0); }, [&] { emit_for_block(control.body); });
       }
       region = {cut + 1, region.end()};
     }
@@ -167,40 +186,160 @@ class LlvmEmitter {
           index = load_from(slot, bounds[0]);
           Reg more = writer_.compare(is_signed_integer(index.element) ? "icmp slt" : "icmp ult",
                                      expand(index, stride), bounds[1]);
-          if (more.count == 1) return more;
-          inside = writer_.both(mask, more);
-          return writer_.any(inside);
+          if (kernel_[id].operands.size() > bounds.size())
+            more = writer_.both(more, held(kernel_[id].operands.back()));
+          return enter(more, mask, inside);
         },
         [&] {
           define(id, {index});
           body(inside);
           store_to(slot, writer_.binary("add", index, bounds[2]));
-        });
+        },
+        should_unroll(id));
+  }
+
+  /// Whether any lane takes another turn of a loop; `inside` becomes those that do.
+  Reg enter(const Reg& goes_on, const Mask& mask, Mask& inside) {
+    if (goes_on.count == 1) return goes_on;
+    inside = writer_.both(mask, goes_on);
+    return writer_.any(inside);
+  }
+
+  bool should_unroll(Id loop) const {
+    constexpr std::int64_t most_instructions = 512;
+    return kernel_.is_users && !split_.synchronizes[loop] &&
+           std::min(kernel_.turns(loop).value_or(most_instructions), most_instructions) *
+                   (size_of_region(kernel_[loop].body) + 2) <=
+               most_instructions;
+  }
+
+  std::int64_t size_of_region(const ir::Region& region) const {
+    std::int64_t size = 0;
+    for (const Id id : region) {
+      const Instruction& each = kernel_[id];
+      // A rare branch counts for little, so that checks do not change what is unrolled.
+      if (each.op == Op::branch && each.immediate != 0) continue;
+      size += 1 + std::min<std::int64_t>(kernel_.turns(id).value_or(1), 1 << 10) *
+                      (size_of_region(each.body) + size_of_region(each.otherwise));
+    }
+    return size;
+  }
+
+  /// For a condition that changes at most once across the lanes, or several such that must all
+  /// hold: whether all lanes have `wanted`, from the two ends alone.
+  std::optional<Reg> holds_for_all(Id id, bool wanted) {
+    const Instruction& test = kernel_[id];
+    const auto as_wanted = [&](const Reg& value) {
+      return wanted ? value : emit_arithmetic(writer_, Op::bit_not, DType::boolean, {value});
+    };
+    if (strides_[id] == 0) return as_wanted(held(id));
+    if (split_.spill_offset[id]) return std::nullopt;
+    if (test.op == Op::bit_not) return holds_for_all(test.operands[0], !wanted);
+    if (test.op == (wanted ? Op::bit_and : Op::bit_or)) {
+      const std::optional<Reg> left = holds_for_all(test.operands[0], wanted);
+      const std::optional<Reg> right =
+          left ? holds_for_all(test.operands[1], wanted) : std::nullopt;
+      return right ? std::optional(writer_.both(*left, *right)) : std::nullopt;
+    }
+    if ((test.op != Op::lt && test.op != Op::le) || !strides_[test.operands[0]] ||
+        !strides_[test.operands[1]])
+      return std::nullopt;
+    const bool rises = *strides_[test.operands[0]] > *strides_[test.operands[1]];
+    const auto at_worst_lane = [&](Id side) {
+      return writer_.binary(
+          "add", held(side),
+          LlvmWriter::constant(kernel_[side].type,
+                               rises == wanted ? *strides_[side] * (lanes_ - 1) : 0));
+    };
+    return as_wanted(
+        emit_arithmetic(writer_, test.op, DType::boolean,
+                        {at_worst_lane(test.operands[0]), at_worst_lane(test.operands[1])}));
   }
 
   void emit_branch(const Instruction& branch, const Mask& mask) {
-    const Reg condition = exact(branch.operands[0]);
-    if (condition.count == 1) {
+    const Id test = branch.operands[0];
+    if (branch.immediate != 0) {
+      const Mask inside = writer_.both(mask, exact(test));
+      return writer_.if_rarely(writer_.any(inside),
+                               [&] { emit_region(branch.body, inside.count > 1 ? inside : mask); });
+    }
+    if (strides_[test] == 0) {
       return writer_.if_else(
-          condition, [&] { emit_region(branch.body, mask); },
+          held(test), [&] { emit_region(branch.body, mask); },
           [&] { emit_region(branch.otherwise, mask); });
     }
     // A region runs only with a lane active, which makes its uniform loads and stores safe.
-    const auto emit_side = [&](const ir::Region& side, const Reg& taken) {
-      const Mask inside = writer_.both(mask, taken);
-      writer_.if_else(writer_.any(inside), [&] { emit_region(side, inside); });
+    const auto emit_side = [&](const ir::Region& side, bool wanted) {
+      const auto under_mask = [&] {
+        const Reg condition = exact(test);
+        const Mask inside = writer_.both(
+            mask, wanted ? condition
+                         : emit_arithmetic(writer_, Op::bit_not, DType::boolean, {condition}));
+        writer_.if_else(writer_.any(inside), [&] { emit_region(side, inside); });
+      };
+      if (side.empty()) return;
+      const std::optional<Reg> all =
+          kernel_.is_users && mask.name.empty() ? holds_for_all(test, wanted) : std::nullopt;
+      if (!all) return under_mask();
+      writer_.if_else(
+          *all, [&] { emit_region(side, {}); },
+          [&] {
+            const std::optional<Reg> none = holds_for_all(test, !wanted);
+            none ? writer_.if_else(
+                       *none, [] {}, under_mask)
+                 : under_mask();
+          });
     };
-    emit_side(branch.body, condition);
-    if (!branch.otherwise.empty())
-      emit_side(branch.otherwise,
-                emit_arithmetic(writer_, Op::bit_not, DType::boolean, {condition}));
+    emit_side(branch.body, true);
+    emit_side(branch.otherwise, false);
+  }
+
+  /// An index that is made from the lane's position alone, as by clamping it, is mostly
+  /// consecutive.
+  bool may_be_consecutive(Id id, int depth = 0) const {
+    if (strides_[id]) return *strides_[id] == 0 || *strides_[id] == 1;
+    const Instruction& value = kernel_[id];
+    if (value.op == Op::read || value.op == Op::loop) return true;
+    const auto recurses = [&](Id operand) {
+      return kernel_[operand].type == DType::boolean || may_be_consecutive(operand, depth + 1);
+    };
+    return depth < 8 && is_pure(value.op) && is_integer(value.type) &&
+           std::ranges::all_of(value.operands, recurses);
+  }
+
+  /// Runs `access` as it is, or as a vector if its lanes turn out to be adjacent.
+  void try_as_vector(const Instruction& instruction, const Access& access,
+                     const std::function<void(const Access&)>& run) {
+    const Id index = instruction.operands[1];
+    if (!kernel_.is_users || strides_[index] || access.width > 1 || !may_be_consecutive(index))
+      return run(access);
+    Access vector = access;
+    vector.index = writer_.extract(access.index, i32(0));
+    vector.pitch = 1;
+    const Reg strays = writer_.compare("icmp ne", access.index, expand(vector.index, 1));
+    writer_.if_else(
+        writer_.any(writer_.both(access.mask, strays)), [&] { run(access); }, [&] { run(vector); });
+  }
+
+  std::vector<Reg> load(const Instruction& instruction, const Mask& mask) {
+    const Access access = access_of(instruction, mask);
+    if (!kernel_.is_users || strides_[instruction.operands[1]] || access.width > 1)
+      return emit_load(writer_, access);
+    const Reg form{"", access.type, lanes_};
+    const std::string slot = writer_.stack_slot(form.type());
+    try_as_vector(instruction, access,
+                  [&](const Access& way) { store_to(slot, emit_load(writer_, way)[0]); });
+    return {load_from(slot, form)};
   }
 
   Access access_of(const Instruction& instruction, const Mask& mask) {
     const Id index = instruction.operands[1];
-    const bool consecutive = strides_[index] == instruction.width;
+    const std::int64_t stride = strides_[index].value_or(0);
+    const bool is_vector =
+        instruction.op != Op::atomic && stride >= instruction.width &&
+        stride <= (kernel_.is_users ? std::max(8, instruction.width) : instruction.width);
     Access access{held(instruction.operands[0]).name, instruction.type, instruction.width,
-                  consecutive ? held(index) : exact(index), consecutive};
+                  is_vector ? held(index) : exact(index), is_vector ? static_cast<int>(stride) : 0};
     if (instruction.op == Op::prefetch) return access;
     if (kernel_.integer_constant(instruction.operands[2]) != 1)
       access.mask = exact(instruction.operands[2]);
@@ -236,20 +375,36 @@ class LlvmEmitter {
     switch (instruction.op) {
       case Op::extract:
         return define(id, {held(operands[0], static_cast<int>(instruction.immediate))});
-      case Op::load: return define(id, emit_load(writer_, access_of(instruction, mask)));
+      case Op::load: return define(id, load(instruction, mask));
       case Op::store:
+      case Op::atomic:
         for (const Id component : std::span(operands).subspan(3))
           values.push_back(exact(component));
+        if (instruction.op == Op::atomic) {
+          return define(id, {emit_atomic(writer_, access_of(instruction, mask),
+                                         static_cast<ir::Atomic>(instruction.immediate), values,
+                                         kernel_[operands[0]].op == Op::shared)});
+        }
         bypassed_caches_ = bypassed_caches_ || instruction.immediate != 0;
-        return emit_store(writer_, access_of(instruction, mask), values,
-                          instruction.immediate != 0);
+        return try_as_vector(instruction, access_of(instruction, mask), [&](const Access& way) {
+          emit_store(writer_, way, values, instruction.immediate != 0);
+        });
+      case Op::fence: return writer_.statement("fence seq_cst");
+      case Op::ballot:
+        return define(id,
+                      {writer_.mask_bits(writer_.widen(writer_.both(mask, exact(operands[0]))))});
+      case Op::repeat: {
+        Mask inside = mask;
+        return writer_.while_loop([&] { return enter(held(operands[0]), mask, inside); },
+                                  [&] { emit_region(instruction.body, inside); });
+      }
       case Op::prefetch: return emit_prefetch(writer_, access_of(instruction, mask));
       case Op::variable: {
         slots_[id] = writer_.stack_slot(form_of(id).type());
         const Reg value = in_form_of(id, operands[0]);
         return store_to(address_of(id), value);
       }
-      case Op::read: return define(id, {load_from(address_of(operands[0]), form_of(id))});
+      case Op::read: return define(id, {held(operands[0])});
       case Op::write: {
         const std::string address = address_of(operands[0]);
         Reg value = in_form_of(operands[0], operands[1]);
@@ -268,7 +423,10 @@ class LlvmEmitter {
                          [&](const Mask& inside) { emit_region(instruction.body, inside); });
       default:
         for (const Id operand : operands) values.push_back(in_form_of(id, operand));
-        return define(id, {emit_arithmetic(writer_, instruction.op, instruction.type, values)});
+        return define(id,
+                      {instruction.immediate == ir::approximate
+                           ? emit_approximation(writer_, instruction.op, values)
+                           : emit_arithmetic(writer_, instruction.op, instruction.type, values)});
     }
   }
 
@@ -285,6 +443,8 @@ class LlvmEmitter {
   std::vector<Reg> arguments_;
   std::vector<std::vector<Reg>> results_;
   std::vector<std::string> slots_;
+  std::vector<std::string> tables_;
+  std::vector<std::string> locals_;
   Reg block_;
   Reg subgroup_ = i32(0);
   bool bypassed_caches_ = false;

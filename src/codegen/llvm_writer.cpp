@@ -25,8 +25,17 @@ std::string Reg::suffix() const {
 
 std::string LlvmWriter::stack_slot(std::string_view type) {
   std::string slot = fresh("%slot");
-  stack_slots_ += fmt::format("  {} = alloca {}\n", slot, type);
+  stack_slots_ += fmt::format("  {} = alloca {}, align 64\n", slot, type);
   return slot;
+}
+
+std::string LlvmWriter::constant_table(std::string_view bytes) {
+  std::string name = fresh("@table");
+  std::string text;
+  for (const char byte : bytes) text += fmt::format("\\{:02X}", static_cast<unsigned char>(byte));
+  declarations_.insert(
+      fmt::format("{} = private constant [{} x i8] c\"{}\", align 64\n", name, bytes.size(), text));
+  return name;
 }
 
 std::string LlvmWriter::call(const std::string& result_type, const std::string& function,
@@ -59,15 +68,26 @@ void LlvmWriter::if_else(const Reg& condition, const std::function<void()>& then
   label(name + ".end");
 }
 
+void LlvmWriter::if_rarely(const Reg& condition, const std::function<void()>& then) {
+  const std::string name = fresh("if");
+  statement("br {0}, label %{1}.then, label %{1}.end, !prof !1", condition.typed(), name);
+  label(name + ".then");
+  then();
+  statement("br label %{}.end", name);
+  label(name + ".end");
+}
+
 void LlvmWriter::while_loop(const std::function<Reg()>& condition,
-                            const std::function<void()>& body) {
+                            const std::function<void()>& body, bool unrolls) {
   const std::string name = fresh("loop");
   statement("br label %{}.test", name);
   label(name + ".test");
   statement("br {0}, label %{1}.body, label %{1}.end", condition().typed(), name);
   label(name + ".body");
   body();
-  statement("br label %{}.test", name);
+  const int hint = unrolls ? next_metadata_++ : 0;
+  if (unrolls) declarations_.insert(fmt::format("!{0} = distinct !{{!{0}, !2}}\n", hint));
+  statement("br label %{}.test{}", name, unrolls ? fmt::format(", !llvm.loop !{}", hint) : "");
   label(name + ".end");
 }
 
@@ -168,7 +188,9 @@ Reg LlvmWriter::any(const Mask& mask) {
 std::string LlvmWriter::finish(const std::string& signature) const {
   std::string text = fmt::format("{} {{\n{}{}  ret void\n}}\n", signature, stack_slots_, body_);
   for (const std::string& declaration : declarations_) text += declaration;
-  return text + "!0 = !{i32 1}\n";
+  return text +
+         "!0 = !{i32 1}\n!1 = !{!\"branch_weights\", i32 1, i32 100000}\n"
+         "!2 = !{!\"llvm.loop.unroll.full\"}\n";
 }
 
 }  // namespace kiln::codegen

@@ -47,6 +47,8 @@ class LlvmWriter {
   }
   std::string fresh(const char* prefix) { return prefix + std::to_string(next_name_++); }
   std::string stack_slot(std::string_view type);
+  /// Declares constant bytes, and returns their address.
+  std::string constant_table(std::string_view bytes);
   /// Declares and calls a function; `arguments` are each a type, a space and a value.
   std::string call(const std::string& result_type, const std::string& function,
                    const std::vector<std::pair<std::string, std::string>>& arguments,
@@ -54,8 +56,10 @@ class LlvmWriter {
 
   void if_else(const Reg& condition, const std::function<void()>& then,
                const std::function<void()>& otherwise = {});
+  void if_rarely(const Reg& condition, const std::function<void()>& then);
   /// Repeats `body` while `condition` gives true.
-  void while_loop(const std::function<Reg()>& condition, const std::function<void()>& body);
+  void while_loop(const std::function<Reg()>& condition, const std::function<void()>& body,
+                  bool unrolls = false);
   void count_loop(const Reg& first, const Reg& last, const std::function<void(const Reg&)>& body);
 
   static Reg constant(DType type, std::uint64_t bits);
@@ -88,20 +92,23 @@ class LlvmWriter {
   std::string stack_slots_;
   std::string body_;
   std::set<std::string> declarations_;
+  int next_metadata_ = 3;
 };
 
 /// A pure arithmetic instruction, on operands that are all scalars or all vectors.
 Reg emit_arithmetic(LlvmWriter& writer, ir::Op op, DType type, const std::vector<Reg>& operands);
+/// The same for `ir::approximate`.
+Reg emit_approximation(LlvmWriter& writer, ir::Op op, const std::vector<Reg>& operands);
 
 /// Where the lanes of a subgroup load or store.
 struct Access {
   std::string array;
   DType type;
   int width;
-  /// The first lane's index, if the lanes are at one place or at consecutive ones; else every
-  /// lane's.
+  /// The first lane's index, if the lanes are at one place or `pitch` apart; else every lane's.
   Reg index;
-  bool is_consecutive;
+  /// Zero, or at least the width and so small that one vector covers all the lanes.
+  int pitch;
   Mask mask;
 };
 
@@ -110,6 +117,10 @@ std::vector<Reg> emit_load(LlvmWriter& writer, const Access& access);
 void emit_store(LlvmWriter& writer, const Access& access, const std::vector<Reg>& components,
                 bool bypass_caches);
 void emit_prefetch(LlvmWriter& writer, const Access& access);
+/// `operands` are the value, and what a compare-exchange expects. Memory that `is_one_threads` on
+/// the host, as a block's shared memory is, needs no locked instruction.
+Reg emit_atomic(LlvmWriter& writer, const Access& access, ir::Atomic operation,
+                const std::vector<Reg>& operands, bool is_one_threads);
 void emit_spill(LlvmWriter& writer);
 
 }  // namespace kiln::codegen

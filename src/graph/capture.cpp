@@ -16,6 +16,7 @@ bool Capture::claim(DeviceGraph& graph, const Request& request, const runtime::T
 
   signature.entries.clear();
   signature.sizes.clear();
+  has_calls_ = false;
   parents.clear();
   inputs.clear();
   words.resize(nodes.size());
@@ -83,6 +84,9 @@ void Capture::describe(Node& node) {
   entry.reduction = operation.reduction;
   entry.axes = operation.axes;
   entry.matmul = operation.matmul;
+  entry.role = operation.role;
+  entry.output = operation.output;
+  has_calls_ = has_calls_ || operation.kind == Kind::call;
   entry.rank = node.domain.rank();
   for (const std::int64_t size : node.domain) sizes.push_back(size);
   if (has_extent(operation.kind)) sizes.insert(sizes.end(), {operation.extent, operation.stride});
@@ -105,6 +109,14 @@ void Capture::choose_outputs(const Request& request, const runtime::Timeline& ti
   for (const Node* target : request.targets) {
     if (!target->is_stored()) signature.entries[target->position].is_output = true;
   }
+  // An argument cannot be stored, so if a call outside the plan has it, its inputs are held
+  // instead.
+  for (auto node = nodes.rbegin(); has_calls_ && node != nodes.rend(); ++node) {
+    if ((*node)->operation.kind != Kind::argument ||
+        ((*node)->handles == 0 && (*node)->use_count == tallies_[(*node)->position].uses))
+      continue;
+    for (const Use& use : (*node)->inputs()) --tallies_[use.source->position].uses;
+  }
   for (const Node* node : nodes) {
     Entry& entry = signature.entries[node->position];
     Tally& tally = tallies_[node->position];
@@ -114,7 +126,8 @@ void Capture::choose_outputs(const Request& request, const runtime::Timeline& ti
     bool keeps = node->is_stored() && !entry.is_held;
     for (int i = 0; i < entry.input_count; ++i)
       keeps = keeps || tallies_[entry.inputs[i]].keeps_dying_input;
-    if (entry.is_held && !node->is_stored() && (keeps || tally.uses == 0 || node->was_computed))
+    if (entry.is_held && entry.kind > Kind::scalar && entry.kind != Kind::argument &&
+        (keeps || tally.uses == 0 || node->was_computed))
       entry.is_output = true;
     tally.keeps_dying_input = keeps && !entry.is_output;
   }

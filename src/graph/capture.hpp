@@ -50,6 +50,7 @@ class Capture {
   void choose_outputs(const Request& request, const runtime::Timeline& timeline);
 
   std::uint64_t visit_ = 0;
+  bool has_calls_ = false;
   std::vector<Node*> stack_;
   std::vector<Tally> tallies_;
 };

@@ -73,7 +73,7 @@ bool is_sound(const Dataflow& dataflow, const Group& group, const ir::Target& ta
 std::optional<Group> combine_into(const Dataflow& dataflow, const Group& host, const Group& guest,
                                   const ir::Target& target) {
   const bool both_reduce = host.anchor == Kind::reduce && guest.anchor == Kind::reduce;
-  if (host.anchor == Kind::scatter || (guest.anchor != Kind::apply && !both_reduce))
+  if (host.anchor >= Kind::scatter || (guest.anchor != Kind::apply && !both_reduce))
     return std::nullopt;
   const Size count = product(guest.domain);
   std::optional<Group> combined;

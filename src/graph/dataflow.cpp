@@ -49,7 +49,8 @@ Vertex read_vertex(const Entry& entry, SizeReader& sizes) {
     if ((entry.axes >> axis & 1U) == 0) vertex.count = vertex.count * vertex.domain[axis];
   }
   for (int i = 0; i < entry.input_count; ++i) {
-    const bool needs_memory = entry.kind == Kind::matmul || (entry.kind == Kind::gather && i == 0);
+    const bool needs_memory = entry.kind == Kind::matmul ||
+                              ((entry.kind == Kind::gather || entry.role == Role::input) && i == 0);
     vertex.edges.push_back({entry.inputs[i],
                             entry.is_dense[i]
                                 ? kernels::dense_layout(vertex.domain)
@@ -67,6 +68,14 @@ Dataflow read_signature(const Signature& signature) {
   std::vector<int> repeated;  // The operations that computing a vertex again would repeat.
   for (const Entry& entry : signature.entries) {
     Vertex& vertex = dataflow.emplace_back(read_vertex(entry, sizes));
+    if (entry.kind == Kind::call) {
+      // It depends on what its arguments name, which themselves compute nothing.
+      vertex.edges.clear();
+      for (int next = entry.inputs[0]; next >= 0; next = dataflow[next].next_argument()) {
+        if (dataflow[next].entry.role == Role::input)
+          vertex.edges.push_back(dataflow[next].edges[0]);
+      }
+    }
     int operations = entry.kind > Kind::position && vertex.is_elementwise() ? 1 : 0;
     bool is_uniform = entry.kind == Kind::apply;
     for (const Vertex::Edge& edge : vertex.edges) {

@@ -31,6 +31,11 @@ struct Vertex {
   /// Worth computing again for each element that it is broadcast to.
   bool is_cheap = false;
 
+  /// Of an argument: the next one, or -1.
+  int next_argument() const {
+    const int own = entry.role == Role::word || entry.role == Role::input ? 1 : 0;
+    return entry.input_count > own ? entry.inputs.at(own) : -1;
+  }
   bool is_elementwise() const { return entry.kind >= Kind::position && entry.kind <= Kind::gather; }
 };
 

@@ -39,9 +39,13 @@ class Flight {
     if (!is_replay) sized = graph_.plans.build(capture_->signature, graph_.device);
     std::shared_ptr<Run> run = graph_.faults.prepare(sized->plan, capture_->parents, timeline_);
     const runtime::Allocation scratch = allocate(*sized);
-    bind(*sized, run ? run->report_address() : 0);
+    runtime::LogPage* log = sized->plan->prints ? &timeline_.log.page() : nullptr;
+    bind(*sized, run ? run->report_address() : 0, log != nullptr ? log->print_address() : 0);
     for (runtime::Block* input : capture_->inputs) input->use(timeline_, runtime::Access::read);
+    const auto printing =
+        log != nullptr ? std::unique_lock(log->mutex) : std::unique_lock<std::mutex>();
     launch(queue, *sized->plan, is_replay);
+    if (log != nullptr) timeline_.log.note_launch();
     if (run) graph_.faults.note_launched(run, timeline_);
     run_ = std::move(run);
     finished_ = std::move(sized);
@@ -90,7 +94,7 @@ class Flight {
     return memory;
   }
 
-  void bind(const SizedPlan& sized, runtime::Address fault_report) {
+  void bind(const SizedPlan& sized, runtime::Address fault_report, runtime::Address prints) {
     const Plan& plan = *sized.plan;
     std::size_t total = 0;
     for (const Plan::Kernel& kernel : plan.kernels) total += kernel.bindings.size();
@@ -102,12 +106,14 @@ class Flight {
       capture_->launches.push_back({plan.modules[i],
                                     sized.slots[kernel.blocks_slot],
                                     sized.slots[kernel.work_slot],
-                                    {next, kernel.bindings.size()}});
+                                    {next, kernel.bindings.size()},
+                                    kernel.call != nullptr ? kernel.call->name : nullptr});
       for (const Binding& binding : kernel.bindings) {
         std::uint64_t word = binding.kind == Binding::Kind::scalar ? 0 : sized.slots[binding.slot];
         if (binding.kind != Binding::Kind::size)
-          word += binding.source == kernels::fault_buffer ? fault_report
-                                                          : capture_->words[binding.source];
+          word += binding.source >= 0
+                      ? capture_->words[binding.source]
+                      : (binding.source == kernels::fault_buffer ? fault_report : prints);
         *next++ = word;
       }
     }
@@ -202,7 +208,7 @@ void evaluate_found(DeviceGraph& graph, const std::function<void(std::vector<Nod
 void evaluate_everything(DeviceGraph& graph) {
   evaluate_found(graph, [&](std::vector<Node*>& targets) {
     for (Node* node = graph.pending; node != nullptr; node = node->next) {
-      if (node->handles > 0) targets.push_back(node);
+      if (node->handles > 0 && node->operation.kind != Kind::argument) targets.push_back(node);
     }
     std::ranges::reverse(targets);
   });

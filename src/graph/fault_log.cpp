@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "graph/plan.hpp"
+#include "runtime/sites.hpp"
 
 namespace kiln::graph {
 namespace {
@@ -26,10 +27,14 @@ void find_errors(Run& run, std::span<const Slot> slots) {
   for (std::size_t i = 0; i < slots.size(); ++i) {
     if (slots[i].bound == 0) continue;
     const int entry = run.plan->checks[i];
+    const Entry& failed = run.plan->entries[entry];
     run.errors.emplace(
         entry,
-        fmt::format("{}: index {} is out of range for an axis of size {}; fix or clip the indices",
-                    run.plan->entries[entry].function->name, slots[i].index, slots[i].bound));
+        failed.kind == Kind::argument
+            ? runtime::describe_fault(slots[i].index, slots[i].bound)
+            : std::make_exception_ptr(IndexError(fmt::format(
+                  "{}: index {} is out of range for an axis of size {}; fix or clip the indices",
+                  failed.function->name, slots[i].index, slots[i].bound))));
   }
   for (int entry = 0; !run.errors.empty() && entry < std::ssize(run.plan->entries); ++entry) {
     const Entry& each = run.plan->entries[entry];
@@ -144,7 +149,7 @@ void FaultLog::check(const Origin& origin, runtime::Timeline& timeline) {
     timeline.refuse_capture("read a tensor");
     settle(timeline, origin.run.get());
   }
-  if (origin.may_be_faulty()) throw IndexError(origin.run->errors.at(origin.entry));
+  if (origin.may_be_faulty()) std::rethrow_exception(origin.run->errors.at(origin.entry));
 }
 
 }  // namespace kiln::graph

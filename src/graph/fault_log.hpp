@@ -42,8 +42,8 @@ struct Run {
   std::size_t first_slot = 0;
   runtime::Fence end;
   std::atomic<bool> is_settled = false;
-  /// Once settled: the message of each entry that depends on a fault.
-  std::map<int, std::string> errors;
+  /// Once settled: the error of each entry that depends on a fault.
+  std::map<int, std::exception_ptr> errors;
 
   runtime::Address report_address() const;
 };

@@ -21,6 +21,20 @@ enum class Kind : std::uint8_t {
   reduce,    ///< `reduction` along `axes`.
   matmul,    ///< `[..., m, extent]` times `[..., extent, n]`.
   scatter,   ///< Sums the first input into `extent` places along `axes`, chosen by the second.
+  argument,  ///< One of a user's kernel, by its `role`. Its last input is the next, if there is
+             ///< one.
+  /// Output number `output` of the `CallFunction` whose first argument is the input, run on
+  /// `stride` blocks with `extent` work.
+  call,
+};
+
+enum class Role : std::uint8_t {
+  word,    ///< The first input, a scalar.
+  input,   ///< The first input's address.
+  output,  ///< These two have `extent` elements.
+  zeroed_output,
+  fault,
+  prints,
 };
 
 struct Operation {
@@ -32,6 +46,8 @@ struct Operation {
   std::int64_t extent = 0;
   std::int64_t stride = 0;
   MatmulOptions matmul;
+  Role role = Role::word;
+  std::uint16_t output = 0;
 };
 
 /// A view, which broadcasts to the operation's domain; or else a scalar.

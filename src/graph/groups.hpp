@@ -22,7 +22,7 @@ struct Member {
 };
 
 struct Group {
-  /// `apply` for a map; otherwise `reduce`, `matmul` or `scatter`.
+  /// `apply` for a map; otherwise `reduce`, `matmul`, `scatter` or `call`.
   Kind anchor;
   kernels::Sizes domain;
   unsigned reduced_axes;
@@ -46,8 +46,8 @@ std::vector<Group> grow_groups(const Dataflow& dataflow);
 std::vector<Group> merge_groups(const Dataflow& dataflow, std::vector<Group> groups,
                                 const ir::Target& target);
 
-/// The kernels' description of each group. Buffers and scalars are numbered like the vertices;
-/// `checks` receives the vertex of each index check.
+/// The kernels' description of each group, but for calls. Buffers and scalars are numbered like the
+/// vertices; `checks` receives the vertex of each index check.
 std::vector<kernels::Fusion> lower_groups(const Dataflow& dataflow,
                                           const std::vector<Group>& groups,
                                           std::vector<int>& checks);

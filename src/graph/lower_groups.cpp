@@ -131,7 +131,8 @@ std::vector<Fusion> lower_groups(const Dataflow& dataflow, const std::vector<Gro
   std::vector<Fusion> fusions;
   fusions.reserve(groups.size());
   for (const Group& group : groups)
-    fusions.push_back(Lowering(dataflow, group, checks).run(is_stored));
+    fusions.push_back(
+        group.anchor == Kind::call ? Fusion() : Lowering(dataflow, group, checks).run(is_stored));
   return fusions;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/call_stages.hpp"
 #include "graph/groups.hpp"
 #include "graph/memory_plan.hpp"
 
@@ -60,13 +61,20 @@ std::vector<ir::Kernel> make_plan(const Signature& signature, const ir::Target& 
     return static_cast<BufferId>(bytes.size()) - 1;
   };
   std::vector<Stage> stages;
-  for (kernels::Fusion& fusion : lower_groups(dataflow, groups, plan.checks)) {
-    std::ranges::move(kernels::schedule(std::move(fusion), target, allocate),
+  std::vector<kernels::Fusion> fusions = lower_groups(dataflow, groups, plan.checks);
+  std::vector<bool> is_done(dataflow.size());
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    const int first = groups[i].members[0].vertex;
+    if (is_done[first]) continue;
+    std::ranges::move(groups[i].anchor == Kind::call
+                          ? call_stages(dataflow, first, target, allocate, plan.checks, is_done)
+                          : kernels::schedule(std::move(fusions[i]), target, allocate),
                       std::back_inserter(stages));
   }
   constexpr std::int64_t most_blocks = 1 << 30;
   for (Stage& stage : stages) {
-    if (stage.blocks > most_blocks) stage = on_fewer_blocks(std::move(stage), most_blocks);
+    if (stage.call == nullptr && stage.blocks > most_blocks)
+      stage = on_fewer_blocks(std::move(stage), most_blocks);
   }
   plan.buffer_count = static_cast<int>(bytes.size());
   const std::vector<Batch> batches = batch_stages(stages, plan.buffer_count, target);
@@ -74,9 +82,11 @@ std::vector<ir::Kernel> make_plan(const Signature& signature, const ir::Target& 
 
   std::vector<ir::Kernel> kernels;
   for (const Batch& batch : batches) {
-    if (!batch[0]->blas_arguments.empty()) {
-      plan.kernels.push_back(
-          {batch[0]->blas_arguments, SizeProgram::slot_of(1), SizeProgram::slot_of(1), true});
+    if (const Stage& stage = *batch[0]; !stage.ready_arguments.empty()) {
+      plan.kernels.push_back({stage.ready_arguments, SizeProgram::slot_of(stage.blocks),
+                              SizeProgram::slot_of(stage.call_work), stage.call == nullptr,
+                              stage.call});
+      plan.prints = plan.prints || (stage.call != nullptr && stage.call->prints);
       continue;
     }
     kernels::TracedKernel traced = kernels::trace_stages(batch, target);

@@ -20,6 +20,8 @@ struct Plan {
     int work_slot;
     /// The vendor's product, and not a kernel to compile.
     bool is_blas = false;
+    /// A user's, which is compiled already.
+    const kernels::CallFunction* call = nullptr;
   };
 
   struct Output {
@@ -42,8 +44,9 @@ struct Plan {
   std::vector<Scratch> scratch;
   int scratch_bytes_slot = 0;
   int buffer_count = 0;
-  /// The entry of each index check.
+  /// The entry of each index check, and the first argument of each user's kernel that can fail.
   std::vector<int> checks;
+  bool prints = false;
 
   /// For each kernel, once compiled.
   std::vector<const runtime::Module*> modules;

@@ -29,7 +29,7 @@ std::shared_ptr<const Plan> compile(const Signature& signature, ir::Target targe
   const runtime::Module* blas = nullptr;
   try {
     // The library is large, so it is opened only for a plan that wants it.
-    if (kernels.size() < plan->kernels.size()) blas = device.driver->blas();
+    if (std::ranges::any_of(plan->kernels, &Plan::Kernel::is_blas)) blas = device.driver->blas();
   } catch (const DeviceError&) {
     if (std::ranges::any_of(signature.entries, [](const Entry& entry) {
           return entry.matmul.engine == MatmulEngine::cublas;
@@ -42,6 +42,11 @@ std::shared_ptr<const Plan> compile(const Signature& signature, ir::Target targe
   std::string names;
   std::size_t next = 0;
   for (const Plan::Kernel& kernel : plan->kernels) {
+    if (kernel.call != nullptr) {
+      names += fmt::format(" {}", kernel.call->name);
+      plan->modules.push_back(kernel.call->module);
+      continue;
+    }
     names += " " + (kernel.is_blas ? "blas" : kernels[next].name);
     plan->modules.push_back(kernel.is_blas ? blas : compiled[next++]);
   }

@@ -37,7 +37,8 @@ void keep_within_bounds(DeviceGraph& graph, std::span<const Input> inputs,
   }
   for (const Input& input : inputs) {
     Node* source = input.view != nullptr ? input.view->node.get() : nullptr;
-    if (source == nullptr || source->depth < most_depth) continue;
+    if (source == nullptr || source->depth < most_depth || source->operation.kind == Kind::argument)
+      continue;
     lock.unlock();
     evaluate({&source, 1});
     lock.lock();

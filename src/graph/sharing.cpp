@@ -33,7 +33,8 @@ void queue_readers(Block& block) {
     // What nobody holds is computed by whatever uses it.
     std::set<const Node*> seen(readers.begin(), readers.end());
     for (std::size_t i = 0; i < readers.size(); ++i) {
-      if (readers[i]->handles > 0 || readers[i]->is_in_flight) {
+      if ((readers[i]->handles > 0 || readers[i]->is_in_flight) &&
+          readers[i]->operation.kind != Kind::argument) {
         targets.push_back(readers[i]);
         continue;
       }

@@ -26,7 +26,9 @@ struct Entry {
   bool is_output;
   /// Something outside the plan refers to it. If not, a stored node's memory may be reused.
   bool is_held;
-  std::array<std::uint8_t, 7> padding;
+  Role role;
+  std::uint16_t output;
+  std::array<std::uint8_t, 4> padding;
   MatmulOptions matmul;
 };
 

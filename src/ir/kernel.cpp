@@ -21,14 +21,26 @@ Id Kernel::add(Instruction instruction) {
 }
 
 Kernel Kernel::declaration() const {
-  return {name,        block_threads, shared_bytes,   parameters,
-          tensor_maps, ptx,           cluster_blocks, resident_blocks};
+  return {name,           block_threads,   shared_bytes, parameters, tensor_maps, ptx,
+          cluster_blocks, resident_blocks, locals,       tables,     is_users};
 }
 
 std::optional<std::int64_t> Kernel::integer_constant(Id id) const {
   const Instruction& instruction = instructions[id];
   if (instruction.op != Op::constant || is_floating(instruction.type)) return std::nullopt;
   return extend_bits(instruction.immediate, instruction.type);
+}
+
+std::optional<std::int64_t> Kernel::turns(Id loop) const {
+  if (instructions[loop].op != Op::loop) return std::nullopt;
+  const std::vector<Id>& bounds = instructions[loop].operands;
+  const auto begin = integer_constant(bounds[0]);
+  const auto end = integer_constant(bounds[1]);
+  const auto step = integer_constant(bounds[2]);
+  std::int64_t length = 0;
+  if (!begin || !end || !step || *step < 1 || __builtin_sub_overflow(*end, *begin, &length))
+    return std::nullopt;
+  return length <= 0 ? 0 : (length - 1) / *step + 1;
 }
 
 }  // namespace kiln::ir

@@ -47,6 +47,11 @@ struct TensorMap {
   int steps;  ///< More than the last matrix's start, in steps.
 };
 
+struct LocalArray {
+  DType type;
+  int count;
+};
+
 /// What each thread of a one-dimensional grid of blocks runs. Leaves belong to no region, and are
 /// visible everywhere.
 struct Kernel {
@@ -60,6 +65,11 @@ struct Kernel {
   int cluster_blocks = 1;
   /// Above zero: so many blocks must fit on a multiprocessor, which fixes a thread's registers.
   int resident_blocks = 0;
+  std::vector<LocalArray> locals;
+  /// The bytes of each.
+  std::vector<std::string> tables;
+  /// Written as for a GPU's compiler, which is expected to unroll loops and to find vectors.
+  bool is_users = false;
   std::vector<Instruction> instructions;
   Region body;
   /// Under `KILN_DUMP`: the name of each pass, and the text of the kernel after it.
@@ -72,6 +82,8 @@ struct Kernel {
 
   /// The value of an integer or bool constant.
   std::optional<std::int64_t> integer_constant(Id id) const;
+  /// At most how often a loop with constant bounds runs.
+  std::optional<std::int64_t> turns(Id loop) const;
 };
 
 /// Throws `InternalError`, naming the instruction, unless types, scopes and operands are all sound.

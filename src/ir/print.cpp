@@ -17,6 +17,8 @@ std::string operand_text(const Kernel& kernel, Id id) {
       return fmt::format("{}f", std::bit_cast<float>(static_cast<std::uint32_t>(value.immediate)));
     case Op::parameter:
     case Op::buffer: return fmt::format("p{}", value.immediate);
+    case Op::local:
+    case Op::table: return fmt::format("{}{}", info(value.op).name, value.immediate);
     case Op::tensor_map: return fmt::format("map{}", value.immediate);
     case Op::shared: return fmt::format("shared<{}>@{}", value.type, value.immediate);
     default: return is_leaf(value.op) ? std::string(info(value.op).name) : fmt::format("%{}", id);
@@ -28,7 +30,7 @@ void print_region(const Kernel& kernel, const Region& region, int depth, std::st
   for (const Id id : region) {
     const Instruction& instruction = kernel[id];
     out += indent;
-    if (!is_effect(instruction.op) || instruction.op == Op::loop) {
+    if (!is_effect(instruction.op) || instruction.op == Op::loop || instruction.op == Op::atomic) {
       out += fmt::format("%{}: {} = ", id, instruction.type);
     }
     out += info(instruction.op).name;
@@ -42,7 +44,7 @@ void print_region(const Kernel& kernel, const Region& region, int depth, std::st
     for (const Id operand : instruction.operands) {
       out += std::exchange(separator, ", ") + operand_text(kernel, operand);
     }
-    if (instruction.op == Op::loop || instruction.op == Op::branch) {
+    if (instruction.op >= Op::branch) {
       out += " {\n";
       print_region(kernel, instruction.body, depth + 1, out);
       if (!instruction.otherwise.empty()) out += indent + "} else {\n";

@@ -26,6 +26,7 @@ struct Target {
   bool has_bf16_dot = false;
   /// The vendor's library of products may be used.
   bool has_blas = false;
+  bool has_64_bit_atomics = true;
 
   bool is_cpu() const { return language == Language::llvm; }
   /// PTX's `min.NaN`, `max.NaN` and conversion to bf16.

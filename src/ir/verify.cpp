@@ -30,7 +30,7 @@ class Verifier {
       visible_[id] = kernel_[id].op == Op::loop;
       check_region(kernel_[id].body);
       check_region(kernel_[id].otherwise);
-      visible_[id] = !is_effect(kernel_[id].op);
+      visible_[id] = !is_effect(kernel_[id].op) || kernel_[id].op == Op::atomic;
     }
     for (const Id id : region) visible_[id] = false;
   }
@@ -48,6 +48,10 @@ class Verifier {
       require(is_leaf(value.op) || visible_[id], "an operand is used outside its scope");
       if (value.op == Op::shared) {
         require(std::cmp_less(value.immediate, kernel_.shared_bytes), "shared memory is too small");
+      } else if (value.op == Op::local || value.op == Op::table) {
+        require(value.immediate <
+                    (value.op == Op::local ? kernel_.locals.size() : kernel_.tables.size()),
+                "an array does not exist");
       } else if (value.op == Op::parameter || value.op == Op::buffer) {
         require(value.immediate < kernel_.parameters.size(), "a parameter does not exist");
         const Parameter& declared = kernel_.parameters[value.immediate];
@@ -66,8 +70,7 @@ class Verifier {
   /// The type of an operand that must be a plain value.
   DType value_type(std::size_t position) const {
     const Instruction& value = operand(position);
-    require(value.op != Op::buffer && value.op != Op::shared && value.op != Op::variable &&
-                value.width == 1,
+    require(!is_array(value.op) && value.op != Op::variable && value.width == 1,
             "an array, variable or vector is used as a value");
     return value.type;
   }
@@ -81,8 +84,9 @@ class Verifier {
   }
 
   void check_access(const Instruction& access) const {
-    require(operand(0).op == Op::buffer || operand(0).op == Op::shared, "not an array");
-    require(operand(0).type == access.type, "the array has another type");
+    require(is_array(operand(0).op), "not an array");
+    require(operand(0).type == access.type || kernel_.is_users, "the array has another type");
+    require(operand(0).op != Op::table || access.op == Op::load, "a table is read-only");
     require(value_type(1) == DType::i32 || value_type(1) == DType::i64,
             "the index must be i32 or i64");
     if (access.op == Op::prefetch) return;
@@ -90,7 +94,18 @@ class Verifier {
     require(std::has_single_bit(static_cast<unsigned>(access.width)) &&
                 access.width * size_of(access.type) <= 16,
             "a vector has a power of two of elements, in at most 16 bytes");
-    require_values(3, access.op == Op::store ? access.width : 0, access.type);
+    const bool compares = access.op == Op::atomic &&
+                          static_cast<Atomic>(access.immediate) == Atomic::compare_exchange;
+    require_values(3, access.op == Op::load ? 0 : access.width + (compares ? 1 : 0), access.type);
+  }
+
+  void check_loop(std::size_t bounds, DType type) const {
+    const std::size_t count = kernel_[current_].operands.size();
+    require(count == bounds + 1 || (bounds > 0 && count == bounds), "wrong number of operands");
+    for (std::size_t i = 0; i < bounds; ++i) require(value_type(i) == type, "operand types differ");
+    require(count == bounds ||
+                (operand(bounds).op == Op::variable && operand(bounds).type == DType::boolean),
+            "not a bool variable");
   }
 
   void check_cast(DType from, DType to) const {
@@ -134,6 +149,7 @@ class Verifier {
                        "no such component");
       case Op::load:
       case Op::store:
+      case Op::atomic:
       case Op::prefetch: return check_access(instruction);
       case Op::read:
       case Op::write:
@@ -150,8 +166,10 @@ class Verifier {
       case Op::ptx:
         return require(instruction.immediate < kernel_.ptx.size(), "its text does not exist");
       case Op::variable: return require_values(0, 1, type);
+      case Op::ballot:
       case Op::branch: return require_values(0, 1, DType::boolean);
-      case Op::loop: return require_values(0, 3, type);
+      case Op::repeat: return check_loop(0, type);
+      case Op::loop: return check_loop(3, type);
       default: return require_values(0, 0, type);
     }
   }

@@ -5,6 +5,10 @@
 
 #include "lang/value.hpp"
 
+namespace kiln::runtime {
+class Module;
+}
+
 namespace kiln::kernels {
 
 inline constexpr int max_operands = 3;
@@ -20,6 +24,12 @@ struct Function {
   const char* name;
   Cost cost;
   lang::Value (*body)(const Operands& x);
+};
+
+/// A user's kernel, which has a module in place of a body.
+struct CallFunction : Function {
+  const runtime::Module* module;
+  bool prints;
 };
 
 /// Gives its operand, so it only converts or copies.

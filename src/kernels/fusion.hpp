@@ -16,6 +16,8 @@ using BufferId = int;
 
 /// Two i64 for each index check: an index that failed it, and the bound, which is never zero.
 inline constexpr BufferId fault_buffer = -1;
+/// Where users' kernels print.
+inline constexpr BufferId print_buffer = -2;
 
 /// A value at each point of a fusion's domain.
 struct Term {

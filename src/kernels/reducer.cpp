@@ -129,7 +129,7 @@ Accumulator::Accumulator(const Reducer& reducer) : reducer_(reducer) {
 
 State Accumulator::get() const {
   State state;
-  for (const lang::Var& part : state_) state.push_back(part.get());
+  for (const lang::Variable& part : state_) state.push_back(part.get());
   if (compensation_)
     state[0] = state[0] + lang::select(lang::isfinite(state[0]), compensation_->get(), 0);
   return state;

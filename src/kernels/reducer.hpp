@@ -51,8 +51,8 @@ class Accumulator {
 
  private:
   Reducer reducer_;
-  std::vector<lang::Var> state_;
-  std::optional<lang::Var> compensation_;
+  std::vector<lang::Variable> state_;
+  std::optional<lang::Variable> compensation_;
 };
 
 }  // namespace kiln::kernels

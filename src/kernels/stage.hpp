@@ -58,9 +58,11 @@ struct Stage {
   /// It has the stores of the stage before it, and the data decides which of the two does them.
   /// Neither shares a launch.
   bool is_alternative = false;
-  /// If not empty, the stage is a call of the vendor's product with these arguments, and has no
-  /// body.
-  std::vector<Binding> blas_arguments;
+  /// If not empty, the stage has no body: it passes these to a user's kernel or, if `call` is null,
+  /// to the vendor's product.
+  std::vector<Binding> ready_arguments;
+  const CallFunction* call = nullptr;
+  Size call_work;
 };
 
 /// `stage` on a grid of at most `most` blocks, which loop over its own.

@@ -6,7 +6,7 @@ namespace kiln::lang {
 namespace {
 
 void hopper(const std::string& text, const std::vector<Value>& read = {},
-            std::span<const Var> changed = {}) {
+            std::span<const Variable> changed = {}) {
   ptx(text, changed, read, 90, 90);
 }
 
@@ -38,27 +38,26 @@ void set_warpgroup_registers(int count, bool is_more) {
   hopper(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", is_more ? "inc" : "dec", count));
 }
 
-void AsyncBarriers::initialize(int arrivals) const {
-  for (int i = 0; i < count_; ++i)
-    hopper("mbarrier.init.shared::cta.b64 [%0], %1;", {address(i), word(arrivals)});
+void AsyncBarrier::initialize(int arrivals) const {
+  hopper("mbarrier.init.shared::cta.b64 [%0], %1;", {address_, word(arrivals)});
 }
 
-void AsyncBarriers::arrive_expecting(const Value& index, int bytes) const {
-  hopper("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", {address(index), word(bytes)});
+void AsyncBarrier::arrive_expecting(int bytes) const {
+  hopper("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", {address_, word(bytes)});
 }
 
-void AsyncBarriers::arrive_in(const Value& index, const Value& block) const {
+void AsyncBarrier::arrive_in(const Value& block) const {
   hopper(
       "{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1; "
       "mbarrier.arrive.shared::cluster.b64 _, [there]; }",
-      {address(index), word(block)});
+      {address_, word(block)});
 }
 
-void AsyncBarriers::wait(const Value& index, const Value& phase) const {
+void AsyncBarrier::wait(const Value& phase) const {
   hopper(
       "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done "
       "bra again; }",
-      {address(index), word(phase)});
+      {address_, word(phase)});
 }
 
 TensorMap::TensorMap(const Array& buffer, const Value& row_length, const Value& rows,
@@ -85,8 +84,8 @@ void TensorMap::copy_box(const Value& to, const Value& column, const Value& row,
          {to, address_, word(column), word(row), word(step), barrier});
 }
 
-void start_warpgroup_product(std::span<const Var> sums, const BoxedFactor& a, const BoxedFactor& b,
-                             DType type, bool accumulates) {
+void start_warpgroup_product(std::span<const Variable> sums, const BoxedFactor& a,
+                             const BoxedFactor& b, DType type, bool accumulates) {
   const int count = static_cast<int>(sums.size());
   hopper(fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, %{3}, %{4}, {5:d}, "
                      "1, 1, {6:d}, {7:d};",
@@ -98,7 +97,7 @@ void start_warpgroup_product(std::span<const Var> sums, const BoxedFactor& a, co
 void fence_warpgroup_sums() { hopper("wgmma.fence.sync.aligned;"); }
 void commit_warpgroup_products() { hopper("wgmma.commit_group.sync.aligned;"); }
 
-void wait_for_warpgroup_products(int pending, std::span<const Var> sums) {
+void wait_for_warpgroup_products(int pending, std::span<const Variable> sums) {
   hopper(fmt::format("wgmma.wait_group.sync.aligned {};", pending), {}, sums);
 }
 

@@ -18,20 +18,35 @@ void cluster_barrier();
 /// others.
 void set_warpgroup_registers(int count, bool is_more);
 
-/// Barriers in shared memory that count both arrivals and copied bytes. Each goes through phases 0,
+/// A barrier in shared memory that counts both arrivals and copied bytes. It goes through phases 0,
 /// 1, 0, ... and a phase ends when both counts are met.
+class AsyncBarrier {
+ public:
+  explicit AsyncBarrier(const Value& address) : address_(address) {}
+
+  /// By one thread, before a `cluster_barrier`.
+  void initialize(int arrivals) const;
+  void arrive_expecting(int bytes) const;
+  /// Arrives at the barrier in `block` of the cluster.
+  void arrive_in(const Value& block) const;
+  /// Waits for the end of `phase`. Before the first has ended, phase 1 counts as ended.
+  void wait(const Value& phase) const;
+  const Value& address() const { return address_; }
+
+ private:
+  Value address_;
+};
+
 class AsyncBarriers {
  public:
   explicit AsyncBarriers(int count) : words_(Array::shared(DType::u64, count)), count_(count) {}
 
-  /// By one thread, before a `cluster_barrier`.
-  void initialize(int arrivals) const;
-  void arrive_expecting(const Value& index, int bytes) const;
-  /// Arrives at the barrier in `block` of the cluster.
-  void arrive_in(const Value& index, const Value& block) const;
-  /// Waits for the end of `phase`. Before the first has ended, phase 1 counts as ended.
-  void wait(const Value& index, const Value& phase) const;
-  Value address(const Value& index) const { return address_of(words_, index); }
+  void initialize(int arrivals) const {
+    for (int i = 0; i < count_; ++i) (*this)[i].initialize(arrivals);
+  }
+  AsyncBarrier operator[](const Value& index) const {
+    return AsyncBarrier(address_of(words_, index));
+  }
 
  private:
   Array words_;
@@ -43,6 +58,9 @@ class TensorMap {
  public:
   TensorMap(const Array& buffer, const Value& row_length, const Value& rows, const Value& pitch,
             const Value& steps);
+  explicit TensorMap(const Value& address) : address_(address) {}
+
+  const Value& address() const { return address_; }
 
   /// Starts to copy one box, zero outside the matrix, to a shared address that is aligned to 1024
   /// bytes, and counts its bytes on `barrier`. Both apply to every block of the cluster if
@@ -63,13 +81,13 @@ struct BoxedFactor {
 
 /// Starts `sums = a * b`, or `+=` if `accumulates`, for 64 rows and twice as many columns as a
 /// thread has sums. Each subgroup has 16 rows, as fragments of 16 x 8 from left to right.
-void start_warpgroup_product(std::span<const Var> sums, const BoxedFactor& a, const BoxedFactor& b,
-                             DType type, bool accumulates);
+void start_warpgroup_product(std::span<const Variable> sums, const BoxedFactor& a,
+                             const BoxedFactor& b, DType type, bool accumulates);
 /// Before the first product on sums that other instructions have touched.
 void fence_warpgroup_sums();
 /// Closes a group of products.
 void commit_warpgroup_products();
 /// Waits until at most `pending` groups are unfinished. `sums` may be read after it.
-void wait_for_warpgroup_products(int pending, std::span<const Var> sums = {});
+void wait_for_warpgroup_products(int pending, std::span<const Variable> sums = {});
 
 }  // namespace kiln::lang

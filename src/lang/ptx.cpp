@@ -4,7 +4,7 @@
 
 namespace kiln::lang {
 
-void ptx(const std::string& text, std::span<const Var> changed, const std::vector<Value>& read,
+void ptx(const std::string& text, std::span<const Variable> changed, const std::vector<Value>& read,
          int first, int last) {
   Builder& builder = Builder::current();
   const int capability = target().language == ir::Language::cuda ? target().compute_capability : 0;
@@ -13,7 +13,7 @@ void ptx(const std::string& text, std::span<const Var> changed, const std::vecto
                       first, first == last ? "" : " or later");
   }
   std::vector<ir::Id> operands;
-  for (const Var& variable : changed) operands.push_back(variable.id());
+  for (const Variable& variable : changed) operands.push_back(variable.id());
   for (const Value& value : read) operands.push_back(value.id());
   builder.kernel().ptx.push_back(text);
   builder.add({ir::Op::ptx, DType::boolean, std::move(operands), builder.kernel().ptx.size() - 1});
@@ -43,14 +43,14 @@ void wait_for_copies(int pending) { ptx(fmt::format("cp.async.wait_group {};", p
 
 std::vector<Value> load_fragments(const Value& row_address, bool transposed) {
   const Value zero = constant(DType::u32, 0);
-  const std::vector<Var> parts{Var(zero), Var(zero), Var(zero), Var(zero)};
+  const std::vector<Variable> parts{Variable(zero), Variable(zero), Variable(zero), Variable(zero)};
   ptx(fmt::format("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {}, [%4];",
                   transposed ? ".trans" : "", ptx_list(0, 4)),
       parts, {row_address});
   return {parts[0].get(), parts[1].get(), parts[2].get(), parts[3].get()};
 }
 
-void multiply_fragments(std::span<const Var> sums, std::span<const Value> a,
+void multiply_fragments(std::span<const Variable> sums, std::span<const Value> a,
                         std::span<const Value> b, DType type) {
   ptx(fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};", type,
                   ptx_list(0, 4), ptx_list(4, 4), ptx_list(8, 2)),

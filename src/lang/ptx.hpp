@@ -11,7 +11,7 @@ namespace kiln::lang {
 
 /// Inline PTX, in which `%0`, `%1`, ... are `changed` and then `read`. It is never moved or
 /// removed. It needs CUDA and a compute capability from `first` to `last`.
-void ptx(const std::string& text, std::span<const Var> changed, const std::vector<Value>& read,
+void ptx(const std::string& text, std::span<const Variable> changed, const std::vector<Value>& read,
          int first = 80, int last = 1000);
 
 /// As in `{%2, %3, %4}`.
@@ -42,7 +42,7 @@ std::vector<Value> load_fragments(const Value& row_address, bool transposed);
 
 /// `sums += a * transpose(b)`, for `sums` of 16 x 8 (upper, lower), `a` of 16 x 16 (upper left,
 /// lower left, upper right, lower right) and `b` of 8 x 16 (left, right), in f16 or bf16.
-void multiply_fragments(std::span<const Var> sums, std::span<const Value> a,
+void multiply_fragments(std::span<const Variable> sums, std::span<const Value> a,
                         std::span<const Value> b, DType type);
 
 }  // namespace kiln::lang

@@ -17,11 +17,12 @@ Value declare_parameter(Op op, DType type) {
 
 }  // namespace
 
-Var::Var(const Value& initial) : variable_(add({Op::variable, initial.type(), {initial.id()}})) {}
+Variable::Variable(const Value& initial)
+    : variable_(add({Op::variable, initial.type(), {initial.id()}})) {}
 
-Value Var::get() const { return add({Op::read, variable_.type(), {variable_.id()}}); }
+Value Variable::get() const { return add({Op::read, variable_.type(), {variable_.id()}}); }
 
-void Var::set(const Value& value) const {
+void Variable::set(const Value& value) const {
   add({Op::write, variable_.type(), {variable_.id(), value.id(variable_.type())}});
 }
 
@@ -75,6 +76,18 @@ void if_then(const Value& condition, const std::function<void()>& then,
   branch.body = builder.collect(then);
   if (otherwise) branch.otherwise = builder.collect(otherwise);
   builder.add(std::move(branch));
+}
+
+void if_rarely(const Value& condition, const std::function<void()>& then) {
+  if_then(condition, then);
+  Builder::current().kernel().instructions.back().immediate = 1;
+}
+
+void repeat(const std::function<Value()>& body) {
+  const Variable goes_on(true);
+  ir::Instruction loop{Op::repeat, DType::boolean, {goes_on.id()}};
+  loop.body = Builder::current().collect([&] { goes_on.set(body()); });
+  add(std::move(loop));
 }
 
 void loop(const Value& begin, const Value& end, const Value& step,

@@ -10,15 +10,23 @@
 namespace kiln::lang {
 
 /// A mutable value of one thread. Copies of the object name the same variable.
-class Var {
+class Variable {
  public:
-  explicit Var(const Value& initial);
+  explicit Variable(const Value& initial);
+  /// Names a variable that exists.
+  static Variable of(const Value& variable) {
+    Variable result;
+    result.variable_ = variable;
+    return result;
+  }
 
   Value get() const;
   void set(const Value& value) const;
   ir::Id id() const { return variable_.id(); }
 
  private:
+  Variable() = default;
+
   Value variable_;
 };
 
@@ -31,7 +39,15 @@ class Array {
   /// Uninitialised memory of the block, valid to the end of the enclosing branch or loop.
   static Array shared(DType type, int count, int alignment = 64);
 
-  DType type() const { return array_.type(); }
+  static Array of(const Value& array) { return Array(array); }
+  /// The same bytes as elements of another type.
+  Array as(DType other) const {
+    Array result = *this;
+    result.type_ = other;
+    return result;
+  }
+
+  DType type() const { return type_; }
   ir::Id id() const { return array_.id(); }
   Value load(const Value& index, const Value& mask = true) const;
   std::vector<Value> load_vector(const Value& index, int width, const Value& mask = true) const;
@@ -42,9 +58,10 @@ class Array {
   void prefetch(const Value& index) const;
 
  private:
-  explicit Array(Value array) : array_(array) {}
+  explicit Array(Value array) : array_(array), type_(array.type()) {}
 
   Value array_;
+  DType type_;
 };
 
 /// The kernel's next parameter.
@@ -58,6 +75,11 @@ Value lane_index();
 
 void if_then(const Value& condition, const std::function<void()>& then,
              const std::function<void()>& otherwise = {});
+
+void if_rarely(const Value& condition, const std::function<void()>& then);
+
+/// Runs `body` until it gives false.
+void repeat(const std::function<Value()>& body);
 
 /// Runs `body` for `begin`, `begin + step`, ... below `end`. The step is positive.
 void loop(const Value& begin, const Value& end, const Value& step,

@@ -45,14 +45,29 @@ Value f64_to_odd_f32(const Value& x) {
 
 }  // namespace
 
+Value Value::of(ir::Id id) {
+  Value value;
+  value.id_ = id;
+  value.trace_ = Builder::current().serial();
+  return value;
+}
+
 DType Value::type() const {
-  if (!is_literal()) return Builder::current().kernel()[id_].type;
+  if (!is_literal()) return Builder::current().kernel()[id(DType::boolean)].type;
   if (literal_.type() == DType::boolean) return DType::boolean;
   return literal_.type() == DType::f64 ? DType::f32 : DType::i32;
 }
 
 ir::Id Value::id(DType literal_type) const {
-  return is_literal() ? constant(literal_type, literal_).id_ : id_;
+  Builder& builder = Builder::current();
+  if (!is_literal() && trace_ != builder.serial())
+    fail("{}: a value was kept from another kernel, or from another trace of this one",
+         builder.context());
+  try {
+    return is_literal() ? constant(literal_type, literal_).id_ : id_;
+  } catch (const InvalidArgument& error) {
+    fail("{}: {}", builder.context(), error.what());
+  }
 }
 
 Value constant(DType type, Scalar value) { return constant_bits(type, value.bits_as(type)); }

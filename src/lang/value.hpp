@@ -1,46 +1,13 @@
 #pragma once
 
-#include <type_traits>
-
 #include "ir/kernel.hpp"
-#include "kiln/core/scalar.hpp"
+#include "kiln/lang/untyped.hpp"
 
 // The kernel language: C++ that builds IR while it runs inside `trace`. Native `if`, `for` and
 // templates are its compile-time layer.
 namespace kiln::lang {
 
-/// An immutable value on the device, or a C++ number that takes the type of whatever it meets.
-/// It has no conversion to `bool`, so a native `if` on it does not compile.
-class Value {
- public:
-  Value() = default;
-  template <class T>
-    requires std::is_arithmetic_v<T>
-  Value(T number) : literal_(number) {}
-  static Value of(ir::Id id) {
-    Value value;
-    value.id_ = id;
-    return value;
-  }
-
-  bool is_literal() const { return id_ < 0; }
-  /// A number on its own is bool, i32 or f32.
-  DType type() const;
-  /// The value's instruction; a number becomes a constant of `literal_type`.
-  ir::Id id(DType literal_type) const;
-  ir::Id id() const { return id(type()); }
-
- private:
-  ir::Id id_ = -1;
-  Scalar literal_ = 0;
-};
-
 Value constant(DType type, Scalar value);
-Value constant_bits(DType type, std::uint64_t bits);
-
-/// Converts between any two types. Floats round to nearest even, and become integers by truncation.
-Value cast(const Value& x, DType type);
-Value bitcast(const Value& x, DType type);
 
 Value unary(ir::Op op, const Value& x);
 /// The operands have one type, except that i32 widens to meet i64.

@@ -76,6 +76,14 @@ void Block::await_users(Access access) {
   for (const Fence& fence : users_now()) fence.synchronize();
 }
 
+void Block::deliver_reports() {
+  if (!has_guests && (home == nullptr || !home->log.is_used())) return;
+  for (const Fence& user : users_now()) {
+    if (user.timeline->log.is_used())
+      user.timeline->log.deliver(current_stream(Device(user.timeline->device)).timeline());
+  }
+}
+
 bool Block::is_private_to(const Timeline& timeline) const {
   return home == &timeline && pool != nullptr && references == 1 && !has_guests && !is_shared;
 }

@@ -36,6 +36,8 @@ struct Block {
   void follow_users(Timeline& timeline);
   /// Makes the host wait for that.
   void await_users(Access access);
+  /// After the host has read it: passes on what kernels have reported on the streams that used it.
+  void deliver_reports();
   /// Whether only work on `timeline`, through one reference, can see its contents.
   bool is_private_to(const Timeline& timeline) const;
 

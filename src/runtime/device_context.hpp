@@ -35,6 +35,7 @@ class DeviceContext {
   /// The default stream.
   const Stream stream;
   RetiredBlocks retired;
+  OrphanLogs orphan_logs;
   KernelCache kernels;
 
  private:

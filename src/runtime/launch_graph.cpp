@@ -94,6 +94,7 @@ void LaunchGraph::replay(const Stream& stream) const {
     memory.block()->use(timeline, writes ? runtime::Access::write : runtime::Access::read);
   timeline.errors.include(contents_->capturing.timeline().shared_from_this());
   contents_->playback->play(timeline.queue());
+  timeline.log.note_replay(contents_->capturing.timeline().log);
 }
 
 void LaunchGraph::replay() const { replay(current_stream(contents_->capturing.device())); }

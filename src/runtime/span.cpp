@@ -135,6 +135,7 @@ void download(Region from, void* to, std::size_t bytes, const Stream* stream) {
   const Stream& on = stream != nullptr ? *stream : blocking_stream(from);
   on.timeline().refuse_capture("copy to the host's own memory");
   on.timeline().queue().download(use_on("copy", on, from, Access::read), to, bytes);
+  from.block->deliver_reports();
 }
 
 void copy(Region from, Region to, const Stream* stream) {
@@ -143,7 +144,8 @@ void copy(Region from, Region to, const Stream* stream) {
     const Stream& own = blocking_stream(to);
     from.block->follow_users(own.timeline());
     copy(from, to, &own);
-    return own.timeline().synchronize();
+    own.timeline().synchronize();
+    return from.block->deliver_reports();
   }
   if (&from.block->device == &to.block->device && address_of(from) < address_of(to) + to.bytes &&
       address_of(to) < address_of(from) + from.bytes) {
@@ -170,6 +172,7 @@ void* host_pointer(Region region, bool may_write) {
   if (region.block->kind == MemoryKind::device)
     fail("on_host: the span is device memory; copy it, or use pinned or unified memory");
   region.block->await_users(may_write ? Access::write : Access::read);
+  region.block->deliver_reports();
   return on_host(region);
 }
 

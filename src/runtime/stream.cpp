@@ -69,6 +69,8 @@ void Stream::call(std::function<void()> callback) const {
 void Stream::synchronize() const {
   timeline_->synchronize();
   timeline_->errors.rethrow();
+  timeline_->log.deliver(*timeline_);
+  timeline_->device.orphan_logs.deliver(*timeline_);
   timeline_->device.retired.collect();
 }
 

@@ -59,6 +59,7 @@ void Timeline::close() noexcept {
     advance(forever);
   }
   queue_ = nullptr;
+  if (log.is_used()) device.orphan_logs.add(shared_from_this());
 }
 
 Queue& Timeline::queue() const {

@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "runtime/backend.hpp"
+#include "runtime/kernel_log.hpp"
 
 namespace kiln::runtime {
 
@@ -74,6 +74,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
 
   DeviceContext& device;
   CallbackErrors errors;
+  KernelLog log{*this};
 
  private:
   static constexpr Ticket forever = UINT64_MAX;

@@ -33,8 +33,8 @@ std::pair<Value, Value> floor_divide_and_remainder(const Value& a, const Value& 
 
 Value integer_power(const Value& base, const Value& exponent) {
   const DType type = base.type();
-  const lang::Var result(lang::constant(type, 1));
-  const lang::Var square(base);
+  const lang::Variable result(lang::constant(type, 1));
+  const lang::Variable square(base);
   lang::loop(0, 8 * size_of(type), 1, [&](const Value& bit) {
     const Value is_set = ((exponent >> lang::cast(bit, type)) & 1) != 0;
     result.set(lang::select(is_set, wrapping(Op::mul, result.get(), square.get()), result.get()));

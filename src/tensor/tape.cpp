@@ -96,10 +96,10 @@ std::vector<Tensor> Tape::gradients(const Tensor& value, std::size_t first, std:
     if (!gradients[position].has_value()) continue;
     const Tensor gradient = std::move(gradients[position]);
     const Step& step = tape.steps_[first + position];
-    for (int which = 0; which < kernels::max_operands; ++which) {
-      Tensor* total = gradient_of(step.inputs[which]);
+    for (int which = 0; which < step.input_count(); ++which) {
+      Tensor* total = gradient_of(step.input(which));
       if (total == nullptr) continue;
-      Tensor part = sum_to(step.rule(step, gradient, which), step.inputs[which].shape());
+      Tensor part = sum_to(step.rule(step, gradient, which), step.input(which).shape());
       *total = total->has_value() ? *total + part : std::move(part);
     }
   }

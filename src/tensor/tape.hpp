@@ -20,8 +20,18 @@ struct Step {
   using Rule = std::function<Tensor(const Step& step, const Tensor& gradient, int which)>;
 
   std::array<Tensor, kernels::max_operands> inputs;
+  /// Numbered after `inputs`.
+  std::vector<Tensor> further_inputs;
   Tensor result;
   Rule rule;
+
+  int input_count() const {
+    return kernels::max_operands + static_cast<int>(further_inputs.size());
+  }
+  const Tensor& input(int which) const {
+    return which < kernels::max_operands ? inputs[which]
+                                         : further_inputs[which - kernels::max_operands];
+  }
 };
 
 inline Tensor pass_gradient(const Step& /*step*/, const Tensor& gradient, int /*which*/) {
@@ -51,6 +61,13 @@ class Tape {
   static Tensor untracked(Tensor x) {
     x.tape_id_ = 0;
     return x;
+  }
+
+  /// Whether one is a copy of the other.
+  static bool is_same(const Tensor& a, const Tensor& b) {
+    return a.tape_id_ == b.tape_id_ && a.view_.node.get() == b.view_.node.get() &&
+           a.view_.shape == b.view_.shape && a.view_.strides == b.view_.strides &&
+           a.view_.offset == b.view_.offset;
   }
 
   /// Starts a differentiation with respect to `inputs`, and returns the first one's step.

@@ -4,7 +4,7 @@ namespace kiln::test {
 namespace {
 
 using lang::Value;
-using lang::Var;
+using lang::Variable;
 
 static_assert(!std::is_constructible_v<bool, Value>,
               "a native `if` on a device value must not compile");
@@ -33,7 +33,7 @@ INSTANTIATE_TEST_SUITE_P(BlockSizes, Control, testing::Values(1, 37, 64));
 TEST_P(Control, NestedBranchesDiverge) {
   expect_agreement(
       [](const Value& x) {
-        const Var y(-1);
+        const Variable y(-1);
         lang::if_then(
             x % 2 == 0, [&] { lang::if_then(x > 10, [&] { y.set(5); }); }, [&] { y.set(100 / x); });
         return y.get();
@@ -44,9 +44,9 @@ TEST_P(Control, NestedBranchesDiverge) {
 TEST_P(Control, LoopsEndAtDifferentTimes) {
   expect_agreement(
       [](const Value& x) {
-        const Var total(0);
+        const Variable total(0);
         lang::loop(0, x, 2, [&](const Value& i) {
-          const Var inner(1);
+          const Variable inner(1);
           lang::loop(x % 3, i, x % 4 + 1, [&](const Value& j) { inner.set(inner.get() + j); });
           total.set(total.get() + inner.get());
         });

@@ -35,7 +35,7 @@ TEST(SharedMemory, ScansWithBarriersInsideALoop) {
       launch(1, threads, input, threads, [&](const lang::Array& in, const lang::Array& out) {
         const lang::Array tile = lang::Array::shared(DType::i32, threads);
         const Value thread = lang::thread_index();
-        const lang::Var total(in.load(thread));
+        const lang::Variable total(in.load(thread));
         lang::loop(0, 7, 1, [&](const Value& round) {
           tile.store(thread, total.get());
           lang::barrier();

@@ -22,6 +22,12 @@ class IndexError : public Error {
   using Error::Error;
 };
 
+/// A kernel's assertion failed, or `KILN_CHECK` found a fault in its use of shared memory.
+class KernelError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The device or its memory limit has no room. Nothing has changed, and the call can be retried.
 class OutOfMemory : public Error {
  public:

@@ -43,7 +43,8 @@ ir::Target target_of(cl_device_id device) {
       .max_parameter_bytes = static_cast<int>(
           std::min<std::size_t>(property<std::size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), 4096)),
       .has_f64 = extensions.find("cl_khr_fp64") != std::string::npos,
-      .is_gpu = is_gpu(device)};
+      .is_gpu = is_gpu(device),
+      .has_64_bit_atomics = extensions.find("cl_khr_int64_extended_atomics") != std::string::npos};
   // OpenCL C 1.2 has no subgroups, but NVIDIA's takes PTX. Elsewhere each thread is its own.
   if (extensions.find("cl_nv_device_attribute_query") != std::string::npos) {
     target.subgroup_size = static_cast<int>(property<cl_uint>(device, CL_DEVICE_WARP_SIZE_NV));

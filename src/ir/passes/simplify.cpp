@@ -62,15 +62,18 @@ class Simplifier {
     const auto a = result_.integer_constant(operands[0]);
     if (op == Op::select && a) return operands[*a != 0 ? 1 : 2];
     if (op == Op::cast && a && is_integer(type)) return constant(type, *a);
+    if (op == Op::bit_not && a) return constant(type, type == DType::boolean ? 1 - *a : ~*a);
     if (operands.size() != 2) return std::nullopt;
 
     const auto b = result_.integer_constant(operands[1]);
     if (const auto value = a && b ? fold_integers(op, *a, *b) : std::nullopt)
       return constant(type, *value);
     const bool one_is_identity = op == Op::mul || (op == Op::bit_and && type == DType::boolean);
-    if ((one_is_identity && a == 1) || (op == Op::add && a == 0)) return operands[1];
+    if ((one_is_identity && a == 1) || ((op == Op::add || op == Op::bit_or) && a == 0))
+      return operands[1];
     if ((one_is_identity || op == Op::div) && b == 1) return operands[0];
-    if ((op == Op::add || op == Op::sub) && b == 0) return operands[0];
+    if ((op == Op::add || op == Op::sub || op == Op::shl || op == Op::shr) && b == 0)
+      return operands[0];
     if ((op == Op::mul && (a == 0 || b == 0)) || (op == Op::rem && b == 1))
       return constant(type, 0);
     return std::nullopt;
@@ -100,6 +103,9 @@ class Simplifier {
         if (!is_new) continue;
         scoped.push_back(entry);
       }
+      if (copy.op == Op::branch && result_.integer_constant(copy.operands[0]) == 0 &&
+          original.otherwise.empty())
+        continue;
       const Id added = renamed_[id] = result_.add(std::move(copy));
       rewritten.push_back(added);
       Region body = rewrite(original.body);

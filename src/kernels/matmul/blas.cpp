@@ -40,7 +40,7 @@ std::vector<Stage> schedule_blas_matmul(const Fusion& fusion, const Product& mat
   const int row_axis = fusion.rank() - 2;
   const Size batch = product(std::span(fusion.shape).first(row_axis));
   Stage call{"blas", {fusion.shape, 0, {}, {}, matmul}, 1, 1};
-  std::vector<Binding>& arguments = call.blas_arguments;
+  std::vector<Binding>& arguments = call.ready_arguments;
   const bool fits_int =
       max(max(batch, matmul.depth), max(fusion.shape[row_axis], fusion.shape.back())) <= INT32_MAX;
   if (!is_floating(matmul.type) || !fits_int ||

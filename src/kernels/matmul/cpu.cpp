@@ -178,7 +178,7 @@ class CpuMatmul {
                 int vectors) const {
     const int rows = blocking_.tile_rows;
     lang::spill_registers();
-    std::vector<lang::Var> sums;
+    std::vector<lang::Variable> sums;
     while (static_cast<int>(sums.size()) < rows * vectors)
       sums.emplace_back(lang::constant(tile_.sum_type, 0));
     lang::loop(0, slab.words, 1, [&](const Value& word) {
@@ -192,7 +192,7 @@ class CpuMatmul {
                             : lang::cast(tile_.a.array.load(tile_.a.index(line, slab.start + word)),
                                          word_type_);
         for (int v = 0; v < vectors; ++v) {
-          const lang::Var& sum = sums[r * vectors + v];
+          const lang::Variable& sum = sums[r * vectors + v];
           sum.set(blocking_.word_depth == 2 ? lang::dot_bf16(a, b[v], sum.get())
                                             : lang::fma(a, b[v], sum.get()));
         }

@@ -16,8 +16,8 @@ constexpr int pitch = patch_columns + 8;
 constexpr int lanes = 32;
 constexpr int patch_sums = patch_rows * patch_columns / lanes;
 
-std::vector<lang::Var> zeros(int count) {
-  std::vector<lang::Var> sums;
+std::vector<lang::Variable> zeros(int count) {
+  std::vector<lang::Variable> sums;
   sums.reserve(count);
   for (int i = 0; i < count; ++i) sums.emplace_back(0.0F);
   return sums;
@@ -26,7 +26,8 @@ std::vector<lang::Var> zeros(int count) {
 /// All the scales are loaded at once: too few threads run here to hide a load in each step of a
 /// loop.
 void unscale(const TensorCoreProduct& product, const MatmulTile& tile, const Value& scheme,
-             std::span<const lang::Var> sums, const Value& row, const Value& column, int columns) {
+             std::span<const lang::Variable> sums, const Value& row, const Value& column,
+             int columns) {
   const Value lane = lang::lane_index();
   const auto scale = [&](int side, const Value& r, const Value& c) {
     return tile.at(r, c, tile.contains(r, c)).get(product.unscale_terms.at(side))[0];
@@ -69,8 +70,8 @@ FragmentEpilogue::FragmentEpilogue(int subgroups)
 
 void FragmentEpilogue::run(const Frame& frame, const TensorCoreProduct& product,
                            const MatmulTile& tile, const Value& scheme,
-                           std::span<const lang::Var> sums, const Value& row, const Value& column,
-                           int columns) const {
+                           std::span<const lang::Variable> sums, const Value& row,
+                           const Value& column, int columns) const {
   if (product.evidence) unscale(product, tile, scheme, sums, row, column, columns);
   const Value lane = lang::lane_index();
   const Value base = lang::subgroup_index() * (patch_rows * pitch);

@@ -22,9 +22,9 @@ class FragmentSums {
   /// Adds `corrections` of pieces of `type` to `total`, and clears them.
   void promote_corrections(DType type) const;
 
-  std::vector<lang::Var> total;
-  std::vector<lang::Var> slab;
-  std::vector<lang::Var> corrections;
+  std::vector<lang::Variable> total;
+  std::vector<lang::Variable> slab;
+  std::vector<lang::Variable> corrections;
 };
 
 /// Takes a subgroup's sums through shared memory, so that the epilogue runs along rows, in a loop.
@@ -35,7 +35,7 @@ class FragmentEpilogue {
   /// `sums` are fragments of 16 x 8, in row-major order over `columns` columns from `row` and
   /// `column` of the tile.
   void run(const Frame& frame, const TensorCoreProduct& product, const MatmulTile& tile,
-           const lang::Value& scheme, std::span<const lang::Var> sums, const lang::Value& row,
+           const lang::Value& scheme, std::span<const lang::Variable> sums, const lang::Value& row,
            const lang::Value& column, int columns) const;
 
  private:

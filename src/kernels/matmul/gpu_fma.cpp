@@ -166,7 +166,7 @@ class SlabLoader {
   bool runs_along_depth_;
   int width_;
   Array shared_;
-  std::vector<lang::Var> held_;
+  std::vector<lang::Variable> held_;
 };
 
 class GpuMatmul {
@@ -284,7 +284,7 @@ class GpuMatmul {
   Value row_;
   Value column_;
   Value group_;
-  std::vector<lang::Var> sums_;
+  std::vector<lang::Variable> sums_;
 };
 
 }  // namespace

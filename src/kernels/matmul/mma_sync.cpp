@@ -123,7 +123,7 @@ class MmaSyncBlock {
       lang::barrier();
       start_copies(step + (stages - 1));
       for (int k = 0; k < slab_depth; k += 16) {
-        const auto add = [&](std::span<const lang::Var> sums, int a, int b) {
+        const auto add = [&](std::span<const lang::Variable> sums, int a, int b) {
           multiply_slabs(sums, slab(step, a, 0), slab(step, b, 1), k, type);
         };
         add(corrections.empty() ? sums_.total : sums_.slab, 0, 0);
@@ -135,14 +135,14 @@ class MmaSyncBlock {
       };
       lang::if_then(ends(64), [&] {
         sums_.promote_slab();
-        for (const lang::Var& sum : sums_.slab) sum.set(0);
+        for (const lang::Variable& sum : sums_.slab) sum.set(0);
       });
       lang::if_then(ends(FragmentSums::correction_depth), [&] { sums_.promote_corrections(type); });
     });
   }
 
-  void multiply_slabs(std::span<const lang::Var> sums, const Value& a_slab, const Value& b_slab,
-                      int k, DType type) const {
+  void multiply_slabs(std::span<const lang::Variable> sums, const Value& a_slab,
+                      const Value& b_slab, int k, DType type) const {
     const std::array a{a_.load(a_slab, row_, k), a_.load(a_slab, row_ + 16, k)};
     for (std::size_t column = 0; column < subgroup_columns; column += 16) {
       const std::vector<Value> b = b_.load(b_slab, column_ + column, k);

@@ -52,8 +52,8 @@ class Cursor {
 
  private:
   int slots_;
-  lang::Var slot_;
-  lang::Var phase_;
+  lang::Variable slot_;
+  lang::Variable phase_;
 };
 
 class WgmmaBlock {
@@ -131,7 +131,7 @@ class WgmmaBlock {
       // The other block's multipliers still arrive here, so this block must outlive their work.
       for (int i = 0; tiling_.cluster > 1 && i < tiling_.slots(); ++i) {
         const auto [slot, phase] = cursor.take();
-        emptied_.wait(slot, phase ^ 1);
+        emptied_[slot].wait(phase ^ 1);
       }
     });
   }
@@ -139,8 +139,8 @@ class WgmmaBlock {
   void fill_slot(const Cursor& cursor, const std::array<lang::TensorMap, 2>& maps,
                  const MatmulTile& tile, const Value& k, int piece) const {
     const auto [slot, phase] = cursor.take();
-    emptied_.wait(slot, phase ^ 1);
-    filled_.arrive_expecting(slot, tiling_.slot_bytes());
+    emptied_[slot].wait(phase ^ 1);
+    filled_[slot].arrive_expecting(tiling_.slot_bytes());
     const auto copy = [&, slot = slot](int side, const Value& box_in_factor,
                                        const Value& box_in_slot) {
       const MatmulTile::Factor& factor = side == 0 ? tile.a : tile.b;
@@ -149,7 +149,7 @@ class WgmmaBlock {
                          frame_.size(product_.piece_strides[side] * piece / ir::TensorMap::step);
       const bool along_depth = product_.runs_along_depth(side);
       maps.at(side).copy_box(box_address(slot, box_in_slot), along_depth ? k : line,
-                             along_depth ? line : k, step, filled_.address(slot),
+                             along_depth ? line : k, step, filled_[slot].address(),
                              side == 1 && tiling_.cluster > 1);
     };
     for (int i = 0; i < multipliers; ++i) copy(0, rank_ * multipliers + i, i);
@@ -179,7 +179,7 @@ class WgmmaBlock {
 
   Value take_filled(const Cursor& cursor) const {
     const auto [slot, phase] = cursor.take();
-    filled_.wait(slot, phase);
+    filled_[slot].wait(phase);
     return slot;
   }
 
@@ -187,11 +187,11 @@ class WgmmaBlock {
   void release(const Cursor& cursor, int age, int count, const Value& condition = true) const {
     const Value thread = lang::thread_index() % lang::warpgroup_threads;
     lang::if_then(condition & (thread < tiling_.cluster), [&] {
-      for (int i = 0; i < count; ++i) emptied_.arrive_in(cursor.earlier(age - i), thread);
+      for (int i = 0; i < count; ++i) emptied_[cursor.earlier(age - i)].arrive_in(thread);
     });
   }
 
-  void start_slab(std::span<const lang::Var> sums, const Value& a_slot, const Value& b_slot,
+  void start_slab(std::span<const lang::Variable> sums, const Value& a_slot, const Value& b_slot,
                   DType type, bool accumulates) const {
     for (int k = 0; k < box; k += 16) {
       lang::start_warpgroup_product(
