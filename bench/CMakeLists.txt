@@ -28,3 +28,29 @@ if(CLBLAST_LIBRARY AND CLBLAST_INCLUDE_DIR AND OpenCL_FOUND)
     ${CLBLAST_LIBRARY} OpenCL::OpenCL nlohmann_json::nlohmann_json)
   add_dependencies(bench-programs clblast-peer)
 endif()
+
+# KILN_CUDA_HEADERS stands for a toolkit that is recent enough, whose nvcc need not be on the PATH.
+if(KILN_CUDA_HEADERS)
+  include(CheckLanguage)
+  block()
+    set(path $ENV{PATH})
+    set(ENV{PATH} "${KILN_CUDA_HEADERS}/../bin:${path}")
+    check_language(CUDA)
+    set(ENV{PATH} "${path}")
+  endblock()
+endif()
+if(KILN_CUDA_HEADERS AND CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  # CMake knows this flag only from 3.25.2 on, and Debian 12 has 3.25.1.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  add_executable(kiln-memory-bench memory/main.cu)
+  # The options replace the project's: nvcc's generated code does not pass -Wpedantic.
+  set_target_properties(kiln-memory-bench PROPERTIES
+    COMPILE_OPTIONS "-Xcompiler=-Wall,-Wextra,-Wshadow"
+    CUDA_ARCHITECTURES "80;90"
+    CUDA_EXTENSIONS OFF
+    CUDA_RUNTIME_LIBRARY Static
+    CUDA_STANDARD 20)
+  target_include_directories(kiln-memory-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(kiln-memory-bench PRIVATE kiln::kiln)
+endif()
