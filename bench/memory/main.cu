@@ -240,6 +240,7 @@ void run_all() {
       "\n| Allocations | From the driver | Most held (MiB) | Peak in use (MiB) | Ratio | At most | "
       "Result |");
   std::puts("|---|--:|--:|--:|--:|--:|---|");
+  measure_footprint(16, 16 * mib);
   measure_footprint(64, 64 * mib);
   measure_footprint(1024, 16 * mib);
 }
