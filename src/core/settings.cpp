@@ -23,14 +23,13 @@ std::string cache_dir() {
   return "";
 }
 
-int threads() {
-  constexpr int most = 1024;
-  const std::string text = variable("KILN_THREADS");
-  if (text.empty()) return 0;
+int number(const char* name, int most, int if_unset) {
+  const std::string text = variable(name);
+  if (text.empty()) return if_unset;
   int count = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > most) {
-    fail("KILN_THREADS is '{}'; set it to a number from 1 to {}, or unset it", text, most);
+    fail("{} is '{}'; set it to a number from 1 to {}, or unset it", name, text, most);
   }
   return count;
 }
@@ -39,9 +38,15 @@ int threads() {
 
 const Settings& settings() {
   // Never destroyed, like all of Kiln's global state: users' globals may outlive any static.
-  static const auto* const instance =
-      new Settings{variable("KILN_DEVICE"), cache_dir(),        variable("KILN_DUMP"), threads(),
-                   is_on("KILN_LOG"),       is_on("KILN_CHECK")};
+  static const auto* const instance = new Settings{
+      .device = variable("KILN_DEVICE"),
+      .cache_dir = cache_dir(),
+      .dump_dir = variable("KILN_DUMP"),
+      .profile_path = variable("KILN_PROFILE"),
+      .cache_bytes = static_cast<std::uint64_t>(number("KILN_CACHE_MB", 1 << 30, 1024)) << 20,
+      .threads = number("KILN_THREADS", 1024, 0),
+      .log = is_on("KILN_LOG"),
+      .check = is_on("KILN_CHECK")};
   return *instance;
 }
 

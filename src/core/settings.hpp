@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <string>
 
@@ -10,9 +11,11 @@ namespace kiln {
 /// The `KILN_*` environment variables, read once.
 struct Settings {
   std::string device;
-  std::string cache_dir;  ///< Empty: no disk cache.
-  std::string dump_dir;   ///< Empty: no dumps.
-  int threads = 0;        ///< Zero: one for each CPU that the process may use.
+  std::string cache_dir;          ///< Empty: no disk cache.
+  std::string dump_dir;           ///< Empty: no dumps.
+  std::string profile_path;       ///< Empty: no profile.
+  std::uint64_t cache_bytes = 0;  ///< The disk cache's cap.
+  int threads = 0;                ///< Zero: one for each CPU that the process may use.
   bool log = false;
   bool check = false;
 };

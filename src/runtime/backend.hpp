@@ -148,6 +148,10 @@ class Queue {
 
   /// The driver's stream or queue.
   virtual void* native() { return nullptr; }
+  /// For work that goes straight to `native()`, which a profile shows as one entry.
+  virtual void submit_native(const char* /*name*/, const std::function<void(void*)>& work) {
+    work(native());
+  }
   /// Of a queue from `Driver::begin_capture`, which takes no more work after it.
   virtual std::unique_ptr<Playback> end_capture() { return nullptr; }
 };
@@ -156,6 +160,12 @@ class Queue {
 struct Memory {
   void* handle = nullptr;  ///< A pointer or a `cl_mem`.
   void* host = nullptr;    ///< Where the host sees it, if it can.
+};
+
+/// A compiled kernel, for people to read.
+struct Assembly {
+  const char* extension;
+  std::string text;
 };
 
 /// One open device.
@@ -193,6 +203,11 @@ class Driver {
   /// All that a binary depends on but its source: the compiler's version, options and target.
   virtual std::string compiler_identity() const = 0;
   virtual std::string compile(const std::string& source) = 0;
+  /// Of the `binary` that `source` compiled to, if the driver can show it. It may compile again.
+  virtual std::optional<Assembly> assembly(const std::string& /*source*/,
+                                           const std::string& /*binary*/) {
+    return std::nullopt;
+  }
   virtual std::unique_ptr<Module> load(const std::string& binary, const ir::Kernel& kernel,
                                        const codegen::Source& source) = 0;
   /// Opens the vendor's library, or throws a `DeviceError`. The module takes `BlasArguments`.
