@@ -1,37 +1,22 @@
 #include "runtime/kernel_cache.hpp"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 
 #include "core/settings.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/dump.hpp"
 
 namespace kiln::runtime {
-namespace {
-
-void dump(const Digest& key, const ir::Kernel& kernel, const std::string& source,
-          ir::Language language) {
-  static constexpr std::array extensions{"ll", "cu", "cl"};
-  std::error_code ignored;
-  std::filesystem::create_directories(settings().dump_dir, ignored);
-  const std::string stem = fmt::format("{}/{}-{:.8}.", settings().dump_dir, kernel.name, key.hex());
-  std::ofstream(stem + "kir") << ir::print(kernel);
-  if (!(std::ofstream(stem + extensions.at(static_cast<std::size_t>(language))) << source)) {
-    fail("KILN_DUMP: cannot write to '{}'; name a writable folder, or unset it",
-         settings().dump_dir);
-  }
-}
-
-}  // namespace
 
 std::unique_ptr<Module> KernelCache::build(const Digest& key, const ir::Kernel& kernel,
                                            const codegen::Source& source) {
-  if (!settings().dump_dir.empty()) dump(key, kernel, source.text, driver_.target().language);
+  std::optional<Dump> dump;
+  if (!settings().dump_dir.empty()) dump.emplace(settings().dump_dir, kernel.name, key);
+  // Before compiling, so that a kernel that the compiler rejects can be read.
+  if (dump) dump->write_sources(kernel, source.text, driver_.target().language);
   std::optional<std::string> binary = read_cache_entry(key);
   if (!binary) {
     const auto start = std::chrono::steady_clock::now();
@@ -41,6 +26,10 @@ std::unique_ptr<Module> KernelCache::build(const Digest& key, const ir::Kernel& 
     log_message("compiled {}-{:.8} in {:.0f} ms", kernel.name, key.hex(), elapsed.count());
     count(counters().kernels_compiled);
     write_cache_entry(key, *binary);
+  }
+  if (dump) {
+    if (const std::optional<Assembly> assembly = driver_.assembly(source.text, *binary))
+      dump->write(assembly->extension, assembly->text);
   }
   std::unique_ptr<Module> module = driver_.load(*binary, kernel, source);
   module->name = kernel.name;

@@ -47,6 +47,10 @@ class CpuDriver final : public runtime::Driver {
 
   std::string compiler_identity() const override { return jit_.identity(); }
   std::string compile(const std::string& source) override { return jit_.compile(source); }
+  std::optional<runtime::Assembly> assembly(const std::string& source,
+                                            const std::string& /*binary*/) override {
+    return runtime::Assembly{"s", jit_.assembly(source)};
+  }
 
   std::unique_ptr<runtime::Module> load(const std::string& binary, const ir::Kernel& kernel,
                                         const codegen::Source& source) override {

@@ -22,6 +22,7 @@ constexpr const char* passes = "default<O2>";
 constexpr int default_level = 2;
 constexpr int position_independent = 2;
 constexpr int small_code_model = 3;
+constexpr int assembly_file = 0;
 constexpr int object_file = 1;
 
 using Owned = std::unique_ptr<void, void (*)(void*)>;
@@ -31,6 +32,9 @@ int host_lanes() {
   if (CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512DQ)) return 16;
   return CPU_FEATURE_ACTIVE(AVX2) ? 8 : 4;
 }
+
+/// All kernels share one symbol table, so each is named after its source.
+std::string symbol_of(const std::string& source) { return "kiln_" + digest(source).hex(); }
 
 }  // namespace
 
@@ -100,12 +104,15 @@ void Jit::check(void* error, const char* action) const {
 }
 
 std::string Jit::compile(const std::string& source) const {
-  // All kernels share one symbol table, so each is named after its source. The name leads the
-  // binary.
-  const std::string symbol = "kiln_" + digest(source).hex();
+  return symbol_of(source) + '\n' + emit(source, object_file);
+}
+
+std::string Jit::assembly(const std::string& source) const { return emit(source, assembly_file); }
+
+std::string Jit::emit(const std::string& source, int file_type) const {
   std::string text = source;
   text.replace(text.find(codegen::entry_point), std::string_view(codegen::entry_point).size(),
-               symbol);
+               symbol_of(source));
 
   const Owned context(llvm_.LLVMContextCreate(), llvm_.LLVMContextDispose);
   void* module = nullptr;
@@ -130,12 +137,12 @@ std::string Jit::compile(const std::string& source) const {
   check(llvm_.LLVMRunPasses(module, passes, machine.get(), options.get()), "optimising a kernel");
 
   void* output = nullptr;
-  if (llvm_.LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module, object_file, &message,
+  if (llvm_.LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module, file_type, &message,
                                                 &output) != 0) {
     fail<DeviceError>("{} failed in compiling a kernel: {}", version_, take_message(message));
   }
   const Owned object(output, llvm_.LLVMDisposeMemoryBuffer);
-  return (symbol + '\n').append(llvm_.LLVMGetBufferStart(output), llvm_.LLVMGetBufferSize(output));
+  return {llvm_.LLVMGetBufferStart(output), llvm_.LLVMGetBufferSize(output)};
 }
 
 std::uint64_t Jit::load(const std::string& binary) {

@@ -27,11 +27,14 @@ class Jit {
 
   /// The kernel's symbol, a newline, and an object file.
   std::string compile(const std::string& source) const;
+  /// The same code as text.
+  std::string assembly(const std::string& source) const;
   /// The address of the kernel, which stays loaded.
   std::uint64_t load(const std::string& binary);
 
  private:
   static void* create_linker(void* jit, void* session, const char* triple);
+  std::string emit(const std::string& source, int file_type) const;
   std::string take_message(char* message) const;
   void check(void* error, const char* action) const;
 

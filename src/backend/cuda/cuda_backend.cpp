@@ -94,6 +94,10 @@ class CudaDriver final : public runtime::Driver {
   std::string compile(const std::string& source) override {
     return compile_to_cubin(source, target_.compute_capability);
   }
+  std::optional<runtime::Assembly> assembly(const std::string& source,
+                                            const std::string& /*binary*/) override {
+    return runtime::Assembly{"ptx", compile_to_ptx(source, target_.compute_capability)};
+  }
 
   std::unique_ptr<runtime::Module> load(const std::string& binary, const ir::Kernel& kernel,
                                         const codegen::Source& /*source*/) override {
@@ -117,7 +121,10 @@ class CudaDriver final : public runtime::Driver {
 
   const runtime::Module* blas() override {
     const std::lock_guard lock(opening_blas_);
-    if (!blas_) blas_ = open_cublas(context_);
+    if (!blas_) {
+      blas_ = open_cublas(context_);
+      blas_->name = "cublasLtMatmul";
+    }
     return blas_.get();
   }
 

@@ -24,6 +24,8 @@ struct NvrtcApi {
   KILN_IMPORT(nvrtcGetProgramLog);
   KILN_IMPORT(nvrtcGetCUBINSize);
   KILN_IMPORT(nvrtcGetCUBIN);
+  KILN_IMPORT(nvrtcGetPTXSize);
+  KILN_IMPORT(nvrtcGetPTX);
 };
 
 const NvrtcApi& api() {
@@ -39,20 +41,8 @@ void check(nvrtcResult result) {
     fail<DeviceError>("NVRTC failed: {}", api().nvrtcGetErrorString(result));
 }
 
-}  // namespace
-
-std::string nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  check(api().nvrtcVersion(&major, &minor));
-  return fmt::format("NVRTC {}.{}", major, minor);
-}
-
-std::string nvrtc_identity(int compute_capability) {
-  return fmt::format("{} sm_{} {}", nvrtc_version(), compute_capability, no_contraction);
-}
-
-std::string compile_to_cubin(const std::string& source, int compute_capability) {
+std::string compile(const std::string& source, int compute_capability,
+                    decltype(&nvrtcGetPTXSize) get_size, decltype(&nvrtcGetPTX) get_output) {
   const NvrtcApi& nvrtc = api();
   nvrtcProgram program = nullptr;
   check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
@@ -71,10 +61,33 @@ std::string compile_to_cubin(const std::string& source, int compute_capability) 
     fail<DeviceError>("{} could not compile a kernel for sm_{}:\n{}", nvrtc_version(),
                       compute_capability, log.c_str());
   }
-  check(nvrtc.nvrtcGetCUBINSize(program, &size));
-  std::string cubin(size, '\0');
-  check(nvrtc.nvrtcGetCUBIN(program, cubin.data()));
-  return cubin;
+  check(get_size(program, &size));
+  std::string output(size, '\0');
+  check(get_output(program, output.data()));
+  return output;
+}
+
+}  // namespace
+
+std::string nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(api().nvrtcVersion(&major, &minor));
+  return fmt::format("NVRTC {}.{}", major, minor);
+}
+
+std::string nvrtc_identity(int compute_capability) {
+  return fmt::format("{} sm_{} {}", nvrtc_version(), compute_capability, no_contraction);
+}
+
+std::string compile_to_cubin(const std::string& source, int compute_capability) {
+  return compile(source, compute_capability, api().nvrtcGetCUBINSize, api().nvrtcGetCUBIN);
+}
+
+std::string compile_to_ptx(const std::string& source, int compute_capability) {
+  std::string ptx = compile(source, compute_capability, api().nvrtcGetPTXSize, api().nvrtcGetPTX);
+  if (ptx.ends_with('\0')) ptx.pop_back();
+  return ptx;
 }
 
 }  // namespace kiln::cuda

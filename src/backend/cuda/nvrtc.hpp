@@ -13,5 +13,6 @@ std::string nvrtc_version();
 std::string nvrtc_identity(int compute_capability);
 
 std::string compile_to_cubin(const std::string& source, int compute_capability);
+std::string compile_to_ptx(const std::string& source, int compute_capability);
 
 }  // namespace kiln::cuda

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "backend/opencl/memory.hpp"
@@ -128,6 +129,14 @@ class OpenclDriver final : public runtime::Driver {
                                  &destination, nullptr),
           "saving a kernel");
     return binary;
+  }
+
+  std::optional<runtime::Assembly> assembly(const std::string& /*source*/,
+                                            const std::string& binary) override {
+    std::string text = binary.substr(0, binary.find_last_not_of('\0') + 1);
+    const auto is_text = [](unsigned char c) { return c >= ' ' || std::isspace(c) != 0; };
+    if (keeps_source_ || text.empty() || !std::ranges::all_of(text, is_text)) return std::nullopt;
+    return runtime::Assembly{target_.compute_capability > 0 ? "ptx" : "s", std::move(text)};
   }
 
   std::unique_ptr<runtime::Module> load(const std::string& binary, const ir::Kernel& kernel,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/settings.hpp"
 #include "ir/kernel.hpp"
 #include "ir/target.hpp"
 
@@ -32,11 +33,24 @@ Kernel canonicalize(const Kernel& kernel);
 ///     %4 = add %3, 1           %4 = add %3, 1
 Kernel interleave(Kernel kernel);
 
-/// Verifies the kernel, and runs every pass in order.
+/// Verifies the kernel, and runs every pass in order. Under `KILN_DUMP` it keeps the history.
 inline Kernel optimize(const Kernel& kernel, const Target& target) {
   verify(kernel);
-  Kernel result = canonicalize(simplify(kernel));
-  return target.is_cpu() ? interleave(std::move(result)) : result;
+  decltype(Kernel::history) history;
+  const auto note = [&](const char* step, const Kernel& state) {
+    if (!settings().dump_dir.empty()) history.emplace_back(step, print(state));
+  };
+  note("traced", kernel);
+  Kernel result = simplify(kernel);
+  note("simplify", result);
+  result = canonicalize(result);
+  note("canonicalize", result);
+  if (target.is_cpu()) {
+    result = interleave(std::move(result));
+    note("interleave", result);
+  }
+  result.history = std::move(history);
+  return result;
 }
 
 }  // namespace kiln::ir
