@@ -7,7 +7,7 @@ list(REMOVE_ITEM test_sources ${property_sources})
 add_executable(kiln-tests ${test_sources})
 target_include_directories(kiln-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 if(KILN_CUDA_HEADERS)
-  set_source_files_properties(codegen/cuda_source_test.cpp PROPERTIES
+  set_source_files_properties(codegen/cuda_source_test.cpp tools/ptx_test.cpp PROPERTIES
     COMPILE_DEFINITIONS KILN_HAS_CUDA SKIP_PRECOMPILE_HEADERS ON)
 endif()
 target_link_libraries(kiln-tests PRIVATE kiln::kiln fmt::fmt GTest::gtest Threads::Threads)
