@@ -4,6 +4,9 @@
 #include <exception>
 #include <kiln/kiln.hpp>
 
+#include "core/settings.hpp"
+#include "runtime/disk_cache.hpp"
+
 namespace {
 
 void list_devices() {
@@ -24,6 +27,19 @@ void list_devices() {
   if (!kiln::devices().empty()) fmt::print("default:  {}\n", kiln::default_device().id());
 }
 
+void show_cache(bool clears) {
+  const kiln::Settings& settings = kiln::settings();
+  if (settings.cache_dir.empty()) kiln::fail("there is no disk cache; set KILN_CACHE_DIR or HOME");
+  const kiln::runtime::DiskCache cache(settings.cache_dir, settings.cache_bytes);
+  if (clears) fmt::print("removed: {}\n", cache.clear());
+  const kiln::runtime::DiskCache::Usage usage = cache.usage();
+  fmt::print("folder:  {}\n", cache.folder().string());
+  fmt::print("entries: {}\n", usage.entries);
+  fmt::print("bytes:   {} ({:.1f} MiB)\n", usage.bytes,
+             static_cast<double>(usage.bytes) / (1 << 20));
+  fmt::print("cap:     {} MiB\n", settings.cache_bytes >> 20);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -32,6 +48,10 @@ int main(int argc, char** argv) try {
   app.require_subcommand(1);
   app.add_subcommand("devices", "List each device, and why any back end is unavailable")
       ->callback(list_devices);
+  bool clears = false;
+  app.add_subcommand("cache", "Show the disk cache of compiled kernels")
+      ->callback([&] { show_cache(clears); })
+      ->add_flag("--clear", clears, "Delete its entries");
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "kiln: %s\n", error.what());
