@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "backend/cpu/cgroup.hpp"
 #include "core/settings.hpp"
 
 namespace kiln::cpu {
@@ -33,9 +34,11 @@ bool spin_until(Predicate is_ready) {
 
 int thread_count() {
   static const int count = [] {
+    if (settings().threads > 0) return settings().threads;
     cpu_set_t allowed{};
     sched_getaffinity(0, sizeof allowed, &allowed);
-    return settings().threads > 0 ? settings().threads : std::max(CPU_COUNT(&allowed), 1);
+    const int cpus = std::max(CPU_COUNT(&allowed), 1);
+    return std::min(cpus, cgroup_cpu_limit("/").value_or(cpus));
   }();
   return count;
 }

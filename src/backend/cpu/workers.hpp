@@ -6,7 +6,7 @@
 
 namespace kiln::cpu {
 
-/// `KILN_THREADS`, or the CPUs that the process may run on.
+/// `KILN_THREADS`, or the CPUs that the process may run on and has the quota for.
 int thread_count();
 
 /// Runs a job's blocks on the calling thread and `thread_count() - 1` others, which spin briefly
