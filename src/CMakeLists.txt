@@ -17,7 +17,9 @@ target_link_libraries(kiln PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-target_include_directories(kiln SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR})
+find_path(JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
+target_include_directories(kiln SYSTEM PRIVATE
+  ${XXHASH_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 
 # A back end needs only its headers to build: its libraries are opened at run time.
 function(kiln_add_backend name headers what)

@@ -4,10 +4,10 @@
 
 declare -A package_groups=(
   [build]="g++ cmake ninja-build make libfmt-dev libxxhash-dev zlib1g-dev libcli11-dev
-           libdlpack-dev opencl-c-headers libllvm16"
+           libdlpack-dev nlohmann-json3-dev opencl-c-headers libllvm16"
   [data]="dataset-fashion-mnist"
   [test]="libgtest-dev librapidcheck-dev ocl-icd-libopencl1 pocl-opencl-icd python3"
-  [bench]="nlohmann-json3-dev libclblast-dev python3-venv python3-dev"
+  [bench]="libclblast-dev python3-venv python3-dev"
   [lint]="clang-format-16 clang-tidy-16 shellcheck git python3 python3-venv"
 )
 
