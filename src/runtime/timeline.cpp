@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "runtime/device_context.hpp"
+#include "runtime/profiler.hpp"
 
 namespace kiln::runtime {
 namespace {
@@ -41,6 +42,7 @@ void CallbackErrors::include(const std::shared_ptr<Timeline>& other) {
 bool CallbackErrors::is_in_callback() { return in_callback; }
 
 Stream Timeline::open(DeviceContext& device, std::unique_ptr<Queue> queue, Captured* captured) {
+  if (captured == nullptr) queue = with_profiling(device.info, std::move(queue));
   const auto timeline = std::make_shared<Timeline>(device, std::move(queue), captured);
   return Stream({timeline.get(), [timeline](Timeline*) { timeline->close(); }});
 }
