@@ -59,9 +59,11 @@ class CapturedGraph final : public runtime::Playback {
 
   void play(runtime::Queue& queue) const override {
     const std::lock_guard lock(mutex_);
-    context_.api.check(
-        Current(context_)->cuGraphLaunch(executable_, static_cast<CUstream>(queue.native())),
-        "launching a graph");
+    queue.submit_native("LaunchGraph", [this](void* stream) {
+      context_.api.check(
+          Current(context_)->cuGraphLaunch(executable_, static_cast<CUstream>(stream)),
+          "launching a graph");
+    });
   }
 
  private:
