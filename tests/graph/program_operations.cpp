@@ -180,7 +180,8 @@ Result binary(Program& program, const Value& x) {
 Value reduced(Program& program, const Value& x, bool keepdims) {
   const host::AxisList axes = some_axes(program, x);
   const double length = lane_length(x, axes);
-  const auto by = [&](const char* name, auto on_device, auto on_host, double error) {
+  using Reduction = Tensor (*)(const Tensor&, const Axes&, bool);
+  const auto by = [&](const char* name, Reduction on_device, auto on_host, double error) {
     return Value{on_device(f32(x), axes, keepdims),
                  host::reduce(x.expected, on_host, axes, keepdims), error,
                  call(name, x, Shape(axes), keepdims)};
