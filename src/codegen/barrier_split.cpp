@@ -1,5 +1,7 @@
 #include "codegen/barrier_split.hpp"
 
+#include <algorithm>
+
 #include "core/bits.hpp"
 
 namespace kiln::codegen {
@@ -11,6 +13,7 @@ class Splitter {
       : kernel_(kernel), subgroup_size_(subgroup_size), segment_of_(kernel.instructions.size()) {
     split_.synchronizes.resize(segment_of_.size());
     split_.spill_offset.resize(segment_of_.size());
+    split_.is_recomputed.resize(segment_of_.size());
   }
 
   BarrierSplit run() && {
@@ -45,11 +48,28 @@ class Splitter {
     return found;
   }
 
+  bool is_cheap(ir::Id id, int& steps) const {
+    const ir::Instruction& value = kernel_[id];
+    if (is_leaf(value.op) || split_.synchronizes[id]) return true;
+    if (!is_pure(value.op) || is_floating(value.type) || --steps < 0) return false;
+    const bool divides = (value.op == ir::Op::div || value.op == ir::Op::rem) &&
+                         !kernel_.integer_constant(value.operands[1]);
+    return !divides && std::ranges::all_of(value.operands, [&](ir::Id operand) {
+      return is_cheap(operand, steps);
+    });
+  }
+
   void note_use(ir::Id id) {
     const ir::Instruction& value = kernel_[id];
     if (is_leaf(value.op) || split_.synchronizes[id] || segment_of_[id] == segment_ ||
-        split_.spill_offset[id])
+        split_.spill_offset[id] || split_.is_recomputed[id])
       return;
+    int steps = 12;
+    if (is_cheap(id, steps)) {
+      split_.is_recomputed[id] = true;
+      for (const ir::Id operand : value.operands) note_use(operand);
+      return;
+    }
     split_.spill_offset[id] = split_.frame_bytes;
     split_.frame_bytes += round_up(subgroup_size_ * value.width * size_of(value.type), 64);
   }

@@ -16,7 +16,9 @@ struct BarrierSplit {
   std::vector<bool> synchronizes;
   /// For a value or variable used outside its segment: its offset in each subgroup's spill frame.
   std::vector<std::optional<std::size_t>> spill_offset;
-  /// The same for each local array.
+  /// Or else it is a few steps from the leaves, and is worked out wherever it is used.
+  std::vector<bool> is_recomputed;
+  /// The offset of each local array that is in the frame.
   std::vector<std::optional<std::size_t>> local_offset;
   std::size_t frame_bytes = 0;
 };

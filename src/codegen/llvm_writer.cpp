@@ -92,7 +92,7 @@ void LlvmWriter::while_loop(const std::function<Reg()>& condition,
 }
 
 void LlvmWriter::count_loop(const Reg& first, const Reg& last,
-                            const std::function<void(const Reg&)>& body) {
+                            const std::function<void(const Reg&)>& body, bool unrolls) {
   const std::string slot = stack_slot(first.type());
   statement("store {}, ptr {}", first.typed(), slot);
   Reg index = first;
@@ -105,7 +105,17 @@ void LlvmWriter::count_loop(const Reg& first, const Reg& last,
         body(index);
         statement("store {}, ptr {}", binary("add", index, constant(index.element, 1)).typed(),
                   slot);
-      });
+      },
+      unrolls);
+}
+
+Reg LlvmWriter::load(const std::string& address, Reg form) {
+  form.name = assign("load {}, ptr {}, align 1", form.type(), address);
+  return form;
+}
+
+void LlvmWriter::store(const std::string& address, const Reg& value) {
+  statement("store {}, ptr {}, align 1", value.typed(), address);
 }
 
 Reg LlvmWriter::constant(DType type, std::uint64_t bits) {

@@ -60,9 +60,15 @@ class LlvmWriter {
   /// Repeats `body` while `condition` gives true.
   void while_loop(const std::function<Reg()>& condition, const std::function<void()>& body,
                   bool unrolls = false);
-  void count_loop(const Reg& first, const Reg& last, const std::function<void(const Reg&)>& body);
+  void count_loop(const Reg& first, const Reg& last, const std::function<void(const Reg&)>& body,
+                  bool unrolls = false);
+
+  /// `form` is an unnamed register of the type to load.
+  Reg load(const std::string& address, Reg form);
+  void store(const std::string& address, const Reg& value);
 
   static Reg constant(DType type, std::uint64_t bits);
+  static Reg i32(int value) { return constant(DType::i32, value); }
   /// A vector with `element(i)` at position `i`.
   static Reg sequence(DType type, int count, const std::function<std::int64_t(int)>& element);
   /// `value` as a vector of one element for each lane.
