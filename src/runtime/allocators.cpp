@@ -33,8 +33,7 @@ class Lender final : public std::pmr::memory_resource {
   Lender(runtime::DeviceContext& device, MemoryKind kind) : device_(device), kind_(kind) {}
 
   void* lend(std::size_t bytes, std::size_t alignment, runtime::Timeline* timeline) {
-    // OpenCL's memory may be less aligned on the host than on the device.
-    const bool is_aligned = alignment <= (device_.driver->has_pointers() ? memory_alignment : 16);
+    const bool is_aligned = alignment <= memory_alignment;
     const std::size_t padded = is_aligned || bytes > SIZE_MAX / 2 ? bytes : bytes + alignment;
     runtime::Allocation memory = device_.pool(kind_).allocate(padded, timeline);
     const Address start = start_of(*memory.block());

@@ -141,15 +141,20 @@ Block* Pool::grow(std::size_t segment_bytes, std::size_t bytes) {
     held_ -= segment_bytes;
   };
   Driver& driver = *device_.driver;
+  // OpenCL's memory may be less aligned on the host than on the device.
+  const std::size_t padding =
+      kind_ != MemoryKind::device && !driver.has_pointers() ? memory_alignment : 0;
   Memory memory;
   try {
-    memory =
-        source ? Memory{source->allocate(segment_bytes)} : driver.allocate(segment_bytes, kind_);
+    memory = source ? Memory{source->allocate(segment_bytes)}
+                    : driver.allocate(segment_bytes + padding, kind_);
     if (source) block->address = locate_sourced(device_, *source, memory.handle, segment_bytes);
     if (!source && memory.handle != nullptr)
-      block->address = driver.locate(memory, segment_bytes, kind_);
+      block->address = driver.locate(memory, segment_bytes + padding, kind_);
   } catch (...) {
     count_out();
+    lock.unlock();
+    if (!source && memory.handle != nullptr) driver.free(memory, kind_);
     throw;
   }
   if (memory.handle == nullptr) {
@@ -161,7 +166,9 @@ Block* Pool::grow(std::size_t segment_bytes, std::size_t bytes) {
     driver.forget(address);
     source ? source->deallocate(memory.handle, segment_bytes) : driver.free(memory, kind);
   };
-  block->host = static_cast<std::byte*>(memory.host);
+  const std::size_t lead = padding > 0 ? (0 - std::bit_cast<Address>(memory.host)) % padding : 0;
+  block->address += lead;
+  block->host = static_cast<std::byte*>(memory.host) + lead;
   block->bytes = segment_bytes;
   block->pool = this;
   block->segment = segment.release();
