@@ -128,10 +128,16 @@ void RetiredBlocks::collect(bool waits) {
     blocks_.insert(blocks_.begin(), blocks.begin(), done.begin());
     count_ = blocks_.size();
   }
+  std::exception_ptr failure;
   for (Block* block : done) {
-    if (block->release) block->release();
+    try {
+      if (block->release) block->release();
+    } catch (...) {
+      if (!failure) failure = std::current_exception();
+    }
     delete block;
   }
+  if (failure) std::rethrow_exception(failure);
   // A callback or a deleter may have held other blocks.
   if (!done.empty() && count_ > static_cast<std::size_t>(done.begin() - blocks.begin()))
     collect(waits);

@@ -68,7 +68,13 @@ void Stream::call(std::function<void()> callback) const {
 
 void Stream::synchronize() const {
   timeline_->synchronize();
-  timeline_->errors.rethrow();
+  // The errors come first, since collecting may drop the graph that holds one.
+  try {
+    timeline_->errors.rethrow();
+  } catch (...) {
+    timeline_->device.retired.collect();
+    throw;
+  }
   timeline_->device.retired.collect();
 }
 
