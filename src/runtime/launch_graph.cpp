@@ -64,6 +64,7 @@ struct LaunchGraph::Contents {
 };
 
 LaunchGraph::LaunchGraph(const std::function<void(const Stream&)>& body, Device device) {
+  if (!body) fail("LaunchGraph: the body is empty");
   runtime::DeviceContext& context = device.context();
   context.require_usable();
   runtime::Captured captured;

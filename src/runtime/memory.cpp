@@ -32,8 +32,10 @@ runtime::Allocation allocate_from(const std::shared_ptr<MemorySource>& source, s
                                   runtime::Timeline& timeline) {
   DeviceContext& device = timeline.device;
   runtime::Allocation memory = runtime::hold_until_done(timeline, {});
-  void* handle = source->allocate(bytes);
-  if (handle == nullptr) {
+  // A source that rounds sizes up would wrap around.
+  const bool is_possible = bytes <= SIZE_MAX / 2;
+  void* handle = is_possible ? source->allocate(bytes) : nullptr;
+  if (handle == nullptr && is_possible) {
     device.trim();
     handle = source->allocate(bytes);
   }

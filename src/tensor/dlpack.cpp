@@ -119,6 +119,8 @@ Tensor from_dlpack(DLManagedTensor* managed, const std::optional<Stream>& produc
   const DType type = dtype_from(given.dtype);
   if (given.ndim < 0 || given.ndim > max_rank)
     fail("from_dlpack: the tensor has {} axes, and Kiln allows up to {}", given.ndim, max_rank);
+  if (given.ndim > 0 && given.shape == nullptr)
+    fail("from_dlpack: the tensor has {} axes, and its shape is null", given.ndim);
   const Shape shape(std::vector(given.shape, given.shape + given.ndim));
   check_shape("from_dlpack", shape);
   const Stream stream = producer_stream(given.device, producer);
@@ -138,6 +140,8 @@ Tensor from_dlpack(DLManagedTensor* managed, const std::optional<Stream>& produc
   std::int64_t extent = 1;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     constexpr std::int64_t farthest = std::int64_t{1} << 56;
+    // The stride of such an axis means nothing, and could overflow in a later view.
+    if (shape[axis] == 1) strides[axis] = 0;
     std::int64_t reach = 0;
     if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) || reach > farthest ||
         reach < -farthest)
