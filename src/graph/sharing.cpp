@@ -82,7 +82,11 @@ void evaluate_into(Node& node, runtime::Region to) {
   queue_readers(*to.block);
   to.block->use(stream.timeline(), Access::write);
   to.block->follow_users(stream.timeline());
-  if ((to.block->address + to.offset) % output_alignment == 0) evaluate_at(node, to);
+  // OpenCL's kernels cannot reach pinned memory.
+  const bool is_reachable =
+      to.block->kind != MemoryKind::pinned || to.block->device.driver->has_pointers();
+  if (is_reachable && (to.block->address + to.offset) % output_alignment == 0)
+    evaluate_at(node, to);
   const runtime::Region result = stored_region(node, 0, node.count);
   if (result.block != to.block) runtime::copy(result, to, &stream);
 }
