@@ -10,6 +10,13 @@ if(KILN_CUDA_HEADERS)
   set_source_files_properties(codegen/cuda_source_test.cpp PROPERTIES
     COMPILE_DEFINITIONS KILN_HAS_CUDA SKIP_PRECOMPILE_HEADERS ON)
 endif()
+target_include_directories(kiln-tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+if(OPENCL_INCLUDE_DIR)
+  set_source_files_properties(runtime/opencl_interop_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS KILN_HAS_OPENCL)
+  target_include_directories(kiln-tests SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+endif()
+set_source_files_properties(runtime/headers_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(kiln-tests PRIVATE kiln::kiln fmt::fmt GTest::gtest Threads::Threads)
 target_precompile_headers(kiln-tests PRIVATE <gtest/gtest.h> <random> <kiln/kiln.hpp>)
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -46,6 +47,36 @@ void exit_with_globals() {
   globals.pending = globals.evaluated + 1;
 }
 
+/// The runtime's objects, likewise.
+struct RuntimeGlobals {
+  Stream stream{default_device()};
+  Vector<int> values{3, 1, stream};
+  Box<int> box{2, {stream, system_memory_source()}};
+  std::vector<int, PinnedAllocator<int>> pinned{1, 2};
+  std::pmr::vector<int> polymorphic{{1, 2}, pinned_resource()};
+  Event event = stream.record();
+  LaunchGraph graph{[this](const Stream& on) { copy(box.span(), values.span().last(1), on); }};
+};
+const std::unique_ptr<RuntimeGlobals> runtime_globals =
+    requested_scenario() == "runtime-globals" ? std::make_unique<RuntimeGlobals>() : nullptr;
+
+void exit_with_runtime_globals() {
+  runtime_globals->graph.replay();
+  require(testing::AssertionResult(runtime_globals->values.to_vector() == std::vector{1, 1, 2}));
+  runtime_globals->graph.replay(runtime_globals->stream);
+}
+
+void exit_with_busy_streams() {
+  for (int i = 0; i < 3; ++i) {
+    const Stream stream(default_device());
+    Buffer<int> buffer(1 << 22, stream);
+    for (int value = 0; value < 20; ++value) {
+      fill(buffer.span(), value, stream);
+      stream.call([] {});
+    }
+  }
+}
+
 /// Each chain has another length, and so is another kernel.
 void run_chains(int count) {
   const Array start = host::iota({3});
@@ -79,6 +110,10 @@ bool run_requested_scenario() {
   alarm(300);
   if (name == "globals") {
     exit_with_globals();
+  } else if (name == "runtime-globals") {
+    exit_with_runtime_globals();
+  } else if (name == "busy-streams") {
+    exit_with_busy_streams();
   } else if (name == "one-kernel") {
     run_chains(1);
   } else if (name == "several-kernels") {
