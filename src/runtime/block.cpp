@@ -100,34 +100,33 @@ void RetiredBlocks::add(Block* block) noexcept {
   count_ = blocks_.size();
 }
 
+// Blocks stay listed while their streams are asked, so that other threads can still collect them.
 void RetiredBlocks::collect(bool waits) {
   if (count_ == 0) return;
-  std::vector<Block*> blocks;
-  {
-    const std::lock_guard lock(mutex_);
-    blocks.swap(blocks_);
-    count_ = 0;
+  std::unique_lock lock(mutex_);
+  std::vector<Fence> pending;
+  for (const Block* block : blocks_) {
+    for (const Fence& use : block->uses) {
+      if (!use.is_known_done()) add_fence(pending, use);
+    }
   }
-  // Asking a stream once is enough, since later blocks were mostly dropped later.
-  std::vector<const Timeline*> busy;
-  const auto is_done = [&](const Fence& fence) {
+  lock.unlock();
+  for (const Fence& fence : pending) {
     try {
-      if (waits) fence.synchronize();
-      if (fence.is_known_done()) return true;
-      if (std::ranges::find(busy, fence.timeline.get()) == busy.end() && fence.poll()) return true;
+      if (!fence.poll() && waits) fence.synchronize();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): that stream's users will see it
     }
-    if (std::ranges::find(busy, fence.timeline.get()) == busy.end())
-      busy.push_back(fence.timeline.get());
-    return false;
-  };
-  const auto done = std::ranges::stable_partition(
-      blocks, [&](const Block* block) { return !std::ranges::all_of(block->uses, is_done); });
-  {
-    const std::lock_guard lock(mutex_);
-    blocks_.insert(blocks_.begin(), blocks.begin(), done.begin());
-    count_ = blocks_.size();
   }
+
+  lock.lock();
+  const auto finished = std::ranges::stable_partition(blocks_, [](const Block* block) {
+    return !std::ranges::all_of(block->uses, &Fence::is_known_done);
+  });
+  const std::vector<Block*> done(finished.begin(), finished.end());
+  blocks_.erase(finished.begin(), finished.end());
+  const std::size_t left = count_ = blocks_.size();
+  lock.unlock();
+
   std::exception_ptr failure;
   for (Block* block : done) {
     try {
@@ -139,8 +138,7 @@ void RetiredBlocks::collect(bool waits) {
   }
   if (failure) std::rethrow_exception(failure);
   // A callback or a deleter may have held other blocks.
-  if (!done.empty() && count_ > static_cast<std::size_t>(done.begin() - blocks.begin()))
-    collect(waits);
+  if (!done.empty() && count_ > left) collect(waits);
 }
 
 Allocation hold_until_done(Timeline& timeline, std::function<void()> release) {

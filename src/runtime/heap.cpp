@@ -6,12 +6,6 @@
 namespace kiln::runtime {
 namespace {
 
-void add_fence(std::vector<Fence>& fences, const Fence& fence) {
-  const auto known = std::ranges::find(fences, fence.timeline, &Fence::timeline);
-  if (known == fences.end()) return fences.push_back(fence);
-  known->ticket = std::max(known->ticket, fence.ticket);
-}
-
 /// Whether merging leaves each part as soon available as it was, to the stream that freed it.
 bool agree(Block& a, Block& b) {
   for (Block* block : {&a, &b}) std::erase_if(block->uses, std::mem_fn(&Fence::is_known_done));

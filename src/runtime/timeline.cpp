@@ -142,4 +142,10 @@ std::shared_ptr<Marker> Timeline::mark_with_time() {
   return points_.back().marker;
 }
 
+void add_fence(std::vector<Fence>& fences, const Fence& fence) {
+  const auto known = std::ranges::find(fences, fence.timeline, &Fence::timeline);
+  if (known == fences.end()) return fences.push_back(fence);
+  known->ticket = std::max(known->ticket, fence.ticket);
+}
+
 }  // namespace kiln::runtime

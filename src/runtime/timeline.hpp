@@ -109,4 +109,7 @@ struct Fence {
   void synchronize() const { timeline->synchronize(ticket); }
 };
 
+/// Keeps only the latest point of each stream.
+void add_fence(std::vector<Fence>& fences, const Fence& fence);
+
 }  // namespace kiln::runtime

@@ -48,6 +48,17 @@ TEST_F(HostInterop, ReleaseComesAfterTheWork) {
   EXPECT_EQ(values, Floats(3, 5));
 }
 
+TEST_F(HostInterop, ReleaseDoesNotWaitForAnotherThreadsTrim) {
+  Stall stall(stream);
+  adopt(values.data(), 3, current_stream(), [&] { ++releases; });
+  const std::future<void> trim =
+      std::async(std::launch::async, [&] { trim_memory(stream.device()); });
+  EXPECT_EQ(trim.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
+  synchronize();
+  EXPECT_EQ(releases, 1);
+  stall.release();
+}
+
 TEST_F(HostInterop, AReleaseThatThrowsSkipsNoOther) {
   const auto release = [&] {
     ++releases;
