@@ -37,11 +37,9 @@ class Span {
 
   Span() = default;
   explicit Span(runtime::Region region) : region_(region) {}
-  operator Span<const T>() const
-    requires(!std::is_const_v<T>)
-  {
-    return Span<const T>(region_);
-  }
+  template <class Mutable>
+    requires std::is_same_v<const Mutable, T>
+  Span(const Span<Mutable>& other) : region_(other.region()) {}
 
   std::size_t size() const { return region_.bytes / sizeof(T); }
   std::size_t size_bytes() const { return region_.bytes; }
