@@ -27,6 +27,9 @@ testing::AssertionResult in_forked_child(const std::function<bool()>& check) {
 }
 
 TEST(ProcessFork, ACpuStreamWorksInTheChild) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer cannot start threads after a fork";
+#endif
   const Stream stream{Device("cpu")};
   Buffer<int> buffer(1 << 20, 1, stream);
   stream.synchronize();

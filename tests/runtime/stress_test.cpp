@@ -69,12 +69,13 @@ class Worker {
 
   void step() {
     const std::size_t count = 1 + below(one_in(500) ? 100'000 : 300);
-    const Stream& home = any_stream();
-    Buffer<unsigned> buffer(count, uninitialized, any_placement(home));
+    // Changing streams at every step would spend the run on waking threads.
+    if (one_in(100)) home_ = &any_stream();
+    Buffer<unsigned> buffer(count, uninitialized, any_placement(*home_));
     if (!one_in(shared_.written_every)) return;
 
     const std::optional<Marked>& other = live_[below(live_.size())];
-    const Stream& stream = one_in(4) ? any_stream() : home;
+    const Stream& stream = one_in(32) ? any_stream() : *home_;
     auto value = static_cast<unsigned>(random_());
     if (other && other->buffer.size() >= count) {
       value = other->value;
@@ -105,6 +106,7 @@ class Worker {
 
   Shared& shared_;
   std::mt19937 random_;
+  const Stream* home_ = &any_stream();
   std::array<std::optional<Marked>, 16> live_;
 };
 
