@@ -49,6 +49,31 @@ kiln_add_device_test(cpu-avx2 cpu GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F)
 add_test(NAME cuda-source COMMAND kiln-tests --gtest_filter=CudaSource.*)
 set_tests_properties(cuda-source PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
 
+# Callers' own CUDA code, which only nvcc compiles.
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER AND KILN_CUDA_HEADERS)
+  set(CMAKE_CUDA_ARCHITECTURES 80 90)
+  enable_language(CUDA)
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake knows it from 3.25.2 on.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+  add_executable(kiln-cuda-tests ${cuda_sources}
+    support/array_layout.cpp support/array_maths.cpp support/checks.cpp)
+  # The project's warning options are the host compiler's.
+  set_target_properties(kiln-cuda-tests PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 20
+    COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+  target_include_directories(kiln-cuda-tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(kiln-cuda-tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  target_link_libraries(kiln-cuda-tests PRIVATE kiln::kiln fmt::fmt GTest::gtest ${CMAKE_DL_LIBS})
+  add_test(NAME cuda-interop COMMAND kiln-cuda-tests)
+  set_tests_properties(cuda-interop PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+else()
+  message(STATUS "Kiln: leaving out kiln-cuda-tests, which needs nvcc")
+endif()
+
 find_package(Python3 REQUIRED)
 add_test(NAME package-and-docs COMMAND Python3::Interpreter
   ${CMAKE_CURRENT_SOURCE_DIR}/package/test_docs.py ${PROJECT_BINARY_DIR})
