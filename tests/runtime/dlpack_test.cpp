@@ -156,24 +156,26 @@ TEST_F(Dlpack, ImportsAnyLayout) {
 }
 
 TEST_F(Dlpack, AnImportIsReadAfterItsProducerAndDeletedAfterItsReaders) {
-  for (int round = 0; round < 5; ++round) {
-    DLManagedTensor* managed = foreign({2});
-    std::optional<Stall> stall;
-    if (round == 4) stall.emplace(first);
-    fill(storage.span(), static_cast<float>(round), first);
-    const Tensor reader = from_dlpack(managed, first) * 2;
-    second.synchronize();
-    EXPECT_EQ(deletions, round);
-    eval(reader);
-    if (stall) {
+  on_new_thread([&] {
+    for (int round = 0; round < 5; ++round) {
+      DLManagedTensor* managed = foreign({2});
+      std::optional<Stall> stall;
+      if (round == 4) stall.emplace(first);
+      fill(storage.span(), static_cast<float>(round), first);
+      const Tensor reader = from_dlpack(managed, first) * 2;
       second.synchronize();
       EXPECT_EQ(deletions, round);
-      stall->release();
+      eval(reader);
+      if (stall) {
+        second.synchronize();
+        EXPECT_EQ(deletions, round);
+        stall->release();
+      }
+      EXPECT_TRUE(holds(reader, {2.0 * round, 2.0 * round}));
+      settle();
+      EXPECT_EQ(deletions, round + 1);
     }
-    EXPECT_TRUE(holds(reader, {2.0 * round, 2.0 * round}));
-    settle();
-    EXPECT_EQ(deletions, round + 1);
-  }
+  });
 }
 
 TEST_F(Dlpack, AnImportNeedsNoDeleterAndOnlyOpenclNeedsAStream) {

@@ -73,18 +73,20 @@ TEST_F(Sharing, PendingReadersKeepTheValuesFromBeforeAWrite) {
 }
 
 TEST_F(Sharing, AWriteWaitsForReadersOnOtherStreams) {
-  Buffer<float> buffer(2, second);
-  const Tensor x = as_tensor(buffer.span(), {2});
-  const StreamScope scope(first);
-  for (int round = 0; round < rounds; ++round) {
-    std::optional<Stall> stall;
-    if (round == rounds - 1) stall.emplace(first);
-    const Tensor reader = x + 1;
-    fill(buffer.span(), static_cast<float>(round + 1), second);
-    EXPECT_TRUE(!stall || stall->holds_back([&] { second.synchronize(); }));
-    EXPECT_TRUE(holds(reader, {round + 1.0, round + 1.0}));
-    settle();
-  }
+  on_new_thread([&] {
+    Buffer<float> buffer(2, second);
+    const Tensor x = as_tensor(buffer.span(), {2});
+    const StreamScope scope(first);
+    for (int round = 0; round < rounds; ++round) {
+      std::optional<Stall> stall;
+      if (round == rounds - 1) stall.emplace(first);
+      const Tensor reader = x + 1;
+      fill(buffer.span(), static_cast<float>(round + 1), second);
+      EXPECT_TRUE(!stall || stall->holds_back([&] { second.synchronize(); }));
+      EXPECT_TRUE(holds(reader, {round + 1.0, round + 1.0}));
+      settle();
+    }
+  });
 }
 
 TEST_F(Sharing, SharedMemoryIsNeverReusedInPlace) {

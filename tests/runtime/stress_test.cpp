@@ -27,7 +27,7 @@ struct Shared {
   std::vector<Stream> streams;
   std::shared_ptr<CountingSource> source = std::make_shared<CountingSource>();
   /// One allocation in so many is written and checked.
-  unsigned written_every = runs_on("cpu") ? 1 : 8;
+  unsigned written_every = runs_on("opencl") ? 8 : 1;
   std::atomic<int> checks = 0;
   std::atomic<int> wrong = 0;
   std::atomic<int> failures = 0;

@@ -1,4 +1,5 @@
 #include <latch>
+#include <optional>
 #include <thread>
 
 #include "support/checks.hpp"
@@ -23,7 +24,7 @@ class TensorsOnStreams : public TwoStreams {
       settle();
     }
     Stall stall(first);
-    steps(&stall);
+    on_new_thread([&] { steps(&stall); });
   }
 
   const Tensor x = asarray({1.0f, 2.0f, 3.0f});
@@ -61,19 +62,21 @@ TEST_F(TensorsOnStreams, AreNotReusedInPlaceWhileAnotherStreamReadsThem) {
 }
 
 TEST_F(TensorsOnStreams, AreNotReusedInPlaceWhileTheirOwnStreamReadsThem) {
-  const Tensor start = eval_on(first, x * 2);
-  for (const bool stalls : {false, false, true}) {
-    Tensor y = eval_on(first, start * 1);
-    settle();
-    std::optional<Stall> stall;
-    if (stalls) stall.emplace(first);
-    const Tensor reader = eval_on(first, y + x);
-    y = y * 10;
-    y = eval_on(second, y);
-    if (stall) stall->holds_back([&] { second.synchronize(); });
-    EXPECT_TRUE(holds(reader, {3, 6, 9}));
-    EXPECT_TRUE(holds(y, {20, 40, 60}));
-  }
+  on_new_thread([&] {
+    const Tensor start = eval_on(first, x * 2);
+    for (const bool stalls : {false, false, true}) {
+      Tensor y = eval_on(first, start * 1);
+      settle();
+      std::optional<Stall> stall;
+      if (stalls) stall.emplace(first);
+      const Tensor reader = eval_on(first, y + x);
+      y = y * 10;
+      y = eval_on(second, y);
+      if (stall) stall->holds_back([&] { second.synchronize(); });
+      EXPECT_TRUE(holds(reader, {3, 6, 9}));
+      EXPECT_TRUE(holds(y, {20, 40, 60}));
+    }
+  });
 }
 
 TEST_F(TensorsOnStreams, CarryIndexErrorsOnlyToWhatDependsOnThem) {

@@ -48,6 +48,12 @@ class Stall {
   bool is_released_ = false;
 };
 
+/// For evaluating tensors behind a stall: a thread that has evaluated many waits for its stream.
+template <class Action>
+void on_new_thread(Action action) {
+  std::async(std::launch::async, action).get();
+}
+
 class TwoStreams : public testing::Test {
  protected:
   void SetUp() override {

@@ -76,7 +76,7 @@ OpenclBuffer opencl_buffer(Span<T> span, const Stream& stream = current_stream()
 /// `size` elements of CUDA memory, or of host memory for the CPU.
 template <Storable T>
 Buffer<T> adopt(T* pointer, std::size_t size, const Stream& stream = current_stream(),
-                std::function<void()> release = {}) {
+                std::function<void()> release = {}) {  // NOLINT(performance-*): it is moved
   return {runtime::adopt({const_cast<std::remove_const_t<T>*>(pointer)}, size, sizeof(T),
                          alignof(T), stream, false, std::move(release)),
           0, size, stream};
