@@ -68,9 +68,15 @@ void Stream::call(std::function<void()> callback) const {
 
 void Stream::synchronize() const {
   timeline_->synchronize();
-  timeline_->errors.rethrow();
-  timeline_->log.deliver(*timeline_);
-  timeline_->device.orphan_logs.deliver(*timeline_);
+  // The errors come first, since collecting may drop the graph that holds one.
+  try {
+    timeline_->errors.rethrow();
+    timeline_->log.deliver(*timeline_);
+    timeline_->device.orphan_logs.deliver(*timeline_);
+  } catch (...) {
+    timeline_->device.retired.collect();
+    throw;
+  }
   timeline_->device.retired.collect();
 }
 

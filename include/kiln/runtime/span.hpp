@@ -37,11 +37,9 @@ class Span {
 
   Span() = default;
   explicit Span(runtime::Region region) : region_(region) {}
-  operator Span<const T>() const
-    requires(!std::is_const_v<T>)
-  {
-    return Span<const T>(region_);
-  }
+  template <class Mutable>
+    requires std::is_same_v<const Mutable, T>
+  Span(const Span<Mutable>& other) : region_(other.region()) {}
 
   std::size_t size() const { return region_.bytes / sizeof(T); }
   std::size_t size_bytes() const { return region_.bytes; }
@@ -94,10 +92,14 @@ void copy(Span<T> from, std::span<std::remove_const_t<T>> to) {
 
 /// Between spans of any kind, on any devices, that do not overlap. The stream is of one of those
 /// devices. Between two devices, unless both are CUDA's, the host does the copy and so waits.
-template <class From, class T>
-  requires std::is_same_v<std::remove_const_t<From>, T>
-void copy(Span<From> from, Span<T> to, const Stream& stream) {
+template <class T>
+void copy(Span<const T> from, Span<T> to, const Stream& stream) {
   runtime::copy(from.region(), to.region(), &stream);
+}
+// Apart from the one above, so that it beats `std::copy` for elements from namespace `std`.
+template <class T>
+void copy(Span<T> from, Span<T> to, const Stream& stream) {
+  copy(Span<const T>(from), to, stream);
 }
 template <class From, class T>
   requires std::is_same_v<std::remove_const_t<From>, T>
