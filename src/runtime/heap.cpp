@@ -38,7 +38,9 @@ Block* Heap::take(const Request& request) {
   for (auto found = free_.lower_bound(request.bytes);
        found != free_.end() && (*found)->bytes <= request.largest_segment; ++found) {
     Block* block = *found;
-    if (block->segment->bytes > request.largest_segment || !is_ready(*block, request.timeline))
+    const std::size_t whole = block->segment->bytes;
+    if (whole > (block->bytes == whole ? request.largest_idle_segment : request.largest_segment) ||
+        !is_ready(*block, request.timeline))
       continue;
     free_.erase(found);
     block->is_free = false;

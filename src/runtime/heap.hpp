@@ -25,7 +25,9 @@ class Heap {
     /// Null for the host.
     const Timeline* timeline;
     /// A small block that lives long would keep all of a larger segment from the system.
-    std::size_t largest_segment;
+    std::size_t largest_segment = SIZE_MAX;
+    /// The same for a segment that has no other block in use.
+    std::size_t largest_idle_segment = SIZE_MAX;
   };
 
   explicit Heap(bool can_split) : can_split_(can_split) {}

@@ -51,11 +51,7 @@ Allocation Pool::allocate(std::size_t bytes, Timeline* timeline, Lifetime lifeti
         std::max(can_split_ ? 0 : std::bit_floor(bytes) / 16, memory_alignment);
     const std::size_t size = round_up(std::max<std::size_t>(bytes, 1), step);
     block = take_recent(size, timeline);
-    if (block == nullptr) {
-      const std::size_t largest =
-          lifetime == Lifetime::brief ? SIZE_MAX : std::max(8 * size, slab_bytes);
-      block = take_slowly({size, timeline, can_split_ ? largest : size + size / 8});
-    }
+    if (block == nullptr) block = take_slowly(request_for(size, timeline, lifetime));
   }
   if (block == nullptr) {
     const std::lock_guard lock(lock_);
@@ -98,7 +94,15 @@ Block* Pool::take_free(const Heap::Request& request) {
   return count_in(heap_.take(request));
 }
 
-Block* Pool::take_slowly(Heap::Request request) {
+Heap::Request Pool::request_for(std::size_t bytes, const Timeline* timeline, Lifetime lifetime) {
+  if (!can_split_) return {bytes, timeline, bytes + bytes / 8};
+  if (lifetime == Lifetime::brief) return {bytes, timeline};
+  const std::size_t largest = std::max(4 * bytes, slab_bytes);
+  return {bytes, timeline, largest,
+          std::min(round_up(bytes + stats().peak / 8, slab_bytes), largest)};
+}
+
+Block* Pool::take_slowly(const Heap::Request& request) {
   if (Block* block = take_free(request)) return block;
 
   device_.require_usable();
@@ -118,12 +122,15 @@ Block* Pool::take_slowly(Heap::Request request) {
   const std::size_t most = std::max(needed + needed / 4, 8 * slab_bytes);
   const std::size_t excess = std::max(held_ + segment_bytes, most) - most;
   lock.unlock();
-  if (excess > 0) shed(excess, false, request.timeline);
+  const Heap::Request anywhere =
+      can_split_ ? Heap::Request{request.bytes, request.timeline} : request;
+  if (excess > 0 && !shed(excess, false, request.timeline)) {
+    if (Block* block = take_free(anywhere)) return block;
+  }
   if (Block* block = grow(segment_bytes, request.bytes)) return block;
 
   device_.trim();
-  if (can_split_) request.largest_segment = SIZE_MAX;
-  if (Block* block = take_free(request)) return block;
+  if (Block* block = take_free(anywhere)) return block;
   return grow(request.bytes, request.bytes);
 }
 
@@ -184,7 +191,7 @@ void Pool::release(Block* block) noexcept {
   recent_.push_back(block);
 }
 
-void Pool::shed(std::size_t bytes, bool waits_for_others, const Timeline* timeline) {
+bool Pool::shed(std::size_t bytes, bool waits_for_others, const Timeline* timeline) {
   std::unique_lock lock(lock_);
   const std::vector<Block*> blocks = heap_.take_segments(bytes, [&](const Block& block) {
     return waits_for_others || Heap::is_ready(block, timeline);
@@ -202,8 +209,10 @@ void Pool::shed(std::size_t bytes, bool waits_for_others, const Timeline* timeli
     }
     const std::lock_guard counting(lock_);
     held_ -= segment->bytes;
+    bytes -= std::min(bytes, segment->bytes);
   }
   if (failure) std::rethrow_exception(failure);
+  return bytes == 0;
 }
 
 void Pool::trim() {

@@ -34,12 +34,13 @@ class Pool {
 
  private:
   Block* take_recent(std::size_t bytes, const Timeline* timeline);
-  Block* take_slowly(Heap::Request request);
+  Heap::Request request_for(std::size_t bytes, const Timeline* timeline, Lifetime lifetime);
+  Block* take_slowly(const Heap::Request& request);
   Block* take_free(const Heap::Request& request);
   /// Allocates a segment of `segment_bytes`, and returns a block at its start.
   Block* grow(std::size_t segment_bytes, std::size_t bytes);
-  /// Gives back at least `bytes` if it can, from the segments that `may_go`.
-  void shed(std::size_t bytes, bool waits_for_others, const Timeline* timeline);
+  /// Gives back whole free segments, and returns whether they had `bytes`.
+  bool shed(std::size_t bytes, bool waits_for_others, const Timeline* timeline);
   // These need `lock_`.
   void flush_recent();
   Block* count_in(Block* block);

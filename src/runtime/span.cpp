@@ -37,7 +37,7 @@ Address use_on(const char* operation, const Stream& stream, Region region, Acces
 
 /// The stream for a call that names none, which then comes after all work on the region.
 const Stream& blocking_stream(Region region) {
-  const Stream& stream = current_stream(Device(region.block->device));
+  const Stream& stream = stream_for(region);
   stream.timeline().refuse_capture("do a blocking copy or fill");
   region.block->follow_users(stream.timeline());
   return stream;
@@ -89,6 +89,10 @@ void copy_through_host(Region from, Region to, const Stream& stream) {
 }
 
 }  // namespace
+
+const Stream& stream_for(Region region) {
+  return current_stream(region.block != nullptr ? Device(region.block->device) : default_device());
+}
 
 void check_subspan(std::size_t first, std::size_t count, std::size_t size) {
   if (first > size || count > size - first)

@@ -49,13 +49,16 @@ Device adopt_opencl_context(_cl_context* context);
 Stream adopt_opencl_queue(_cl_command_queue* queue);
 
 // Handing memory out makes `stream` wait for all work that is queued on it, and keeps it from being
-// reused before what the caller queues on `stream` has finished.
+// reused before what the caller queues on `stream` has finished. It defaults to the current stream
+// of the span's device.
 
 /// On CUDA, or on the CPU, where this waits instead.
 template <class T>
-T* device_pointer(Span<T> span, const Stream& stream = current_stream()) {
-  return static_cast<T*>(
-      runtime::hand_out(span.region(), !std::is_const_v<T>, stream, false).handle);
+T* device_pointer(Span<T> span, const std::optional<Stream>& stream = std::nullopt) {
+  return static_cast<T*>(runtime::hand_out(span.region(), !std::is_const_v<T>,
+                                           stream.value_or(runtime::stream_for(span.region())),
+                                           false)
+                             .handle);
 }
 
 struct OpenclBuffer {
@@ -64,8 +67,10 @@ struct OpenclBuffer {
 };
 
 template <class T>
-OpenclBuffer opencl_buffer(Span<T> span, const Stream& stream = current_stream()) {
-  const auto [handle, offset] = runtime::hand_out(span.region(), !std::is_const_v<T>, stream, true);
+OpenclBuffer opencl_buffer(Span<T> span, const std::optional<Stream>& stream = std::nullopt) {
+  const auto [handle, offset] =
+      runtime::hand_out(span.region(), !std::is_const_v<T>,
+                        stream.value_or(runtime::stream_for(span.region())), true);
   return {static_cast<_cl_mem*>(handle), offset};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <type_traits>
 
@@ -26,6 +27,8 @@ void copy(Region from, Region to, const Stream* stream);
 
 void prefetch(Region region, bool to_host, const Stream& stream);
 void* host_pointer(Region region, bool may_write);
+/// The current stream of the region's device.
+const Stream& stream_for(Region region);
 
 }  // namespace runtime
 
@@ -118,14 +121,14 @@ void fill(Span<T> to, const std::type_identity_t<T>& value) {
   runtime::fill(to.region(), &value, sizeof value, nullptr);
 }
 
-/// Starts to move unified memory to the stream's device.
+/// Starts to move unified memory to the stream's device: by default, the current stream of its own.
 template <class T>
-void prefetch(Span<T> span, const Stream& stream = current_stream()) {
-  runtime::prefetch(span.region(), false, stream);
+void prefetch(Span<T> span, const std::optional<Stream>& stream = std::nullopt) {
+  runtime::prefetch(span.region(), false, stream.value_or(runtime::stream_for(span.region())));
 }
 template <class T>
-void prefetch_to_host(Span<T> span, const Stream& stream = current_stream()) {
-  runtime::prefetch(span.region(), true, stream);
+void prefetch_to_host(Span<T> span, const std::optional<Stream>& stream = std::nullopt) {
+  runtime::prefetch(span.region(), true, stream.value_or(runtime::stream_for(span.region())));
 }
 
 }  // namespace kiln
