@@ -14,6 +14,27 @@ target_link_libraries(kiln-bench PRIVATE
   kiln::kiln CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 add_custom_target(bench-programs DEPENDS kiln-bench)
 
+add_executable(kiln-kernel-bench
+  kernels/main.cpp
+  kernels/per_block.cpp
+  kernels/per_element.cpp
+  kernels/problem.cpp
+  kernels/tiled.cpp)
+# The peers open their libraries at run time with Kiln's own loaders, and so need only headers.
+target_include_directories(kiln-kernel-bench PRIVATE
+  ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(kiln-kernel-bench PRIVATE kiln::kiln CLI11::CLI11 fmt::fmt-header-only)
+if(OPENCL_INCLUDE_DIR)
+  target_sources(kiln-kernel-bench PRIVATE kernels/pocl_peer.cpp)
+  target_include_directories(kiln-kernel-bench SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  target_compile_definitions(kiln-kernel-bench PRIVATE KILN_HAS_OPENCL)
+endif()
+if(KILN_CUDA_HEADERS)
+  target_sources(kiln-kernel-bench PRIVATE kernels/cuda_peer.cpp)
+  target_include_directories(kiln-kernel-bench SYSTEM PRIVATE ${KILN_CUDA_HEADERS})
+  target_compile_definitions(kiln-kernel-bench PRIVATE KILN_HAS_CUDA)
+endif()
+
 # The static library comes first, so that the peer can move to a machine without CLBlast.
 find_library(CLBLAST_LIBRARY NAMES libclblast.a clblast)
 find_path(CLBLAST_INCLUDE_DIR clblast.h)
