@@ -93,7 +93,7 @@ constexpr const char* opencl_64_bit_atomics =
 )";
 
 constexpr const char* ptx_extras = R"(#define FENCE() asm volatile("membar.gl;" ::: "memory")
-FUNCTION u32 ballot(u32 x) { u32 y; asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(y) : "r"(x)); return y; }
+FUNCTION u32 lane_ballot(u32 x) { u32 y; asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(y) : "r"(x)); return y; }
 )";
 
 constexpr const char* portable_fence =

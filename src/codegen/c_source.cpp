@@ -205,6 +205,8 @@ class CEmitter {
       case Op::shuffle_xor:
         return fmt::format("BITCAST({}, shuffle_xor(BITCAST(u32, {}), {}))", type, operand(0),
                            instruction.immediate);
+      // NVRTC has a `ballot` of its own, which ptxas refuses from sm_70.
+      case Op::ballot: return call("lane_ballot", instruction);
       default: break;
     }
     if (instruction.op == Op::rem && is_floating(type)) return call("fmod", instruction);
