@@ -1,6 +1,6 @@
 // Each byte of shared memory has two tags, for its last write and its last read: the number of
-// barriers passed by then, above the thread. Two threads that touch a byte with no barrier between
-// them, not both to read or both atomically, race.
+// barriers passed by then, whether it was atomic, and the thread. Two threads that touch a byte
+// with no barrier between them, not both to read or both atomically, race.
 #include "core/bits.hpp"
 #include "lang/user/tracer.hpp"
 
@@ -9,9 +9,9 @@ namespace {
 
 using ir::Op;
 
-constexpr int thread_bits = 11;
 constexpr int many_threads = 1024;
-constexpr int atomic_threads = 1025;
+constexpr int atomic_flag = 2 * many_threads;
+constexpr int epoch_shift = 12;
 
 Array tags_of(Tracer& tracer) {
   if (!tracer.tags.is_literal()) return Array::of(tracer.tags);
@@ -34,9 +34,11 @@ void check_byte(Tracer& tracer, const TracedArray& array, const Value& byte, Tou
   const Value writes =
       2 * (byte + static_cast<int>(tracer.builder.kernel()[array.leaf.id()].immediate));
   const Value reads = writes + 1;
-  const Value now = read(tracer.epoch) << thread_bits;
-  const Value mine = now + (touch == Touch::atomic ? Value(atomic_threads) : thread_index());
-  const auto is_others = [&](const Value& tag) { return (tag >= now) & (tag != mine); };
+  const Value now = read(tracer.epoch) << epoch_shift;
+  const Value mine = now + thread_index();
+  const auto is_others = [&](const Value& tag) {
+    return (tag >= now) & ((tag & ~atomic_flag) != mine);
+  };
   const auto report = [&](const Value& failed, const char* problem) {
     tracer.report_if(failed, runtime::Site::Kind::shared_memory, problem, array.name, byte, 0);
   };
@@ -48,6 +50,14 @@ void check_byte(Tracer& tracer, const TracedArray& array, const Value& byte, Tou
     tags.store(reads, select(is_others(last_read), now + many_threads, mine));
     tags.store(reads, now + many_threads, tags.load(reads) != mine);
     report(is_others(last_write), race);
+  } else if (touch == Touch::atomic) {
+    // A plain write keeps its tag, since later atomics of other threads still race with it.
+    const Value follows_plain = (last_write >= now) & ((last_write & atomic_flag) == 0);
+    const Value of_many = now + (atomic_flag + many_threads);
+    const Value tag = select(is_others(last_write), of_many, mine + atomic_flag);
+    tags.store(writes, tag, ~follows_plain);
+    tags.store(writes, of_many, ~follows_plain & (tags.load(writes) != tag));
+    report((follows_plain & is_others(last_write)) | is_others(last_read), race);
   } else {
     tags.store(writes, mine);
     report(is_others(last_write) | is_others(last_read) | (tags.load(writes) != mine), race);
