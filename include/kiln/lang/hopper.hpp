@@ -25,9 +25,8 @@ void cluster_barrier(lang::Location where = lang::Location::current());
 void raise_registers(int count);
 void lower_registers(int count);
 
-/// Barriers in shared memory that count arrivals and copied bytes. Each goes through phases 0, 1,
-/// 0,
-/// ..., and a phase ends when both counts are met.
+/// Barriers in shared memory that count arrivals and copied bytes. Each alternates between
+/// phases 0 and 1, and a phase ends when both counts are met.
 class Barriers {
  public:
   explicit Barriers(int count, lang::Location where = lang::Location::current());

@@ -44,11 +44,14 @@ class Ref : public Val<std::remove_const_t<T>> {
   ~Ref() = default;
 
   // NOLINTBEGIN(misc-unconventional-assign-operator): the element, not this object, is assigned
-  void operator=(const Ref& other) && { std::move(*this) = other.get(); }
+  void operator=(const Ref& other) &&
+        requires(!std::is_const_v<T>)
+  {
+    std::move(*this) = other.get();
+  }
   template <class X>
-    requires std::is_convertible_v<const X&, Content>
+    requires(!std::is_const_v<T> && std::is_convertible_v<const X&, Content>)
   void operator=(const X& value) && {
-    static_assert(!std::is_const_v<T>, "the array is read-only");
     const Content content = value;
     if (!is_update_) lang::discard(loaded_);
     lang::store(place_, content.parts());
