@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <set>
+#include <span>
 
 #include "codegen/c_dialect.hpp"
 #include "codegen/codegen.hpp"
@@ -282,7 +284,26 @@ class CEmitter {
          read);
   }
 
-  void emit_region(const ir::Region& region) {
+  /// A body that tests, and then does the rest only if it is to go on, becomes a plain exit: a
+  /// compiler does not see through the flag where there is a barrier.
+  void emit_repeat(const Instruction& loop) {
+    const std::span<const Id> body(loop.body);
+    const auto last_write = std::find_if(body.rbegin(), body.rend(),
+                                         [&](Id id) { return kernel_[id].op == Op::write; });
+    const Instruction* rest = last_write != body.rend() ? &kernel_[body.back()] : nullptr;
+    const bool exits =
+        rest != nullptr && rest->op == Op::branch && rest->otherwise.empty() &&
+        kernel_[*last_write].operands == std::vector{loop.operands[0], rest->operands[0]};
+    line("while ({}) {{", name(loop.operands[0]));
+    emit_region(body.first(body.size() - (exits ? 1 : 0)));
+    if (exits) {
+      line("  if (!{}) break;", name(rest->operands[0]));
+      emit_region(rest->body);
+    }
+    line("}}");
+  }
+
+  void emit_region(std::span<const Id> region) {
     ++depth_;
     for (const Id id : region) {
       const Instruction& instruction = kernel_[id];
@@ -296,11 +317,7 @@ class CEmitter {
           break;
         case Op::atomic: emit_atomic(id); break;
         case Op::fence: line("FENCE();"); break;
-        case Op::repeat:
-          line("while ({}) {{", operand(0));
-          emit_region(instruction.body);
-          line("}}");
-          break;
+        case Op::repeat: emit_repeat(instruction); break;
         case Op::prefetch:
         case Op::spill: break;
         case Op::ptx: emit_ptx(instruction); break;

@@ -115,11 +115,13 @@ Block* Pool::take_slowly(const Heap::Request& request) {
   heap_.merge_all(false);
   if (Block* block = count_in(heap_.take(request))) return block;
 
-  // Ever-changing sizes would otherwise pile up segments that fit nothing.
+  // Ever-changing sizes would otherwise pile up segments that fit nothing. A fifth leaves a margin
+  // for
+  // the holes in segments that cannot go.
   const std::size_t segment_bytes =
       can_split_ ? round_up(request.bytes, slab_bytes) : request.bytes;
   const std::size_t needed = std::max(peak_, in_use_ + request.bytes);
-  const std::size_t most = std::max(needed + needed / 4, 8 * slab_bytes);
+  const std::size_t most = std::max(needed + needed / 5, 8 * slab_bytes);
   const std::size_t excess = std::max(held_ + segment_bytes, most) - most;
   lock.unlock();
   const Heap::Request anywhere =

@@ -1,6 +1,7 @@
 #include "backend/cuda/queue.hpp"
 
 #include "backend/cuda/launch.hpp"
+#include "backend/cuda/staging.hpp"
 #include "core/fail.hpp"
 
 namespace kiln::cuda {
@@ -86,17 +87,19 @@ class CudaQueue final : public runtime::Queue {
 
   void upload(const void* from, Address to, std::size_t bytes) override {
     const Current cuda(context_);
+    const bool is_pageable = !is_known(cuda, from);
+    if (is_pageable && bytes >= parallel_copy_bytes)
+      return copy_staged(context_, stream_, static_cast<std::byte*>(const_cast<void*>(from)), to,
+                         bytes, false);
     check(cuda->cuMemcpyHtoDAsync(to, from, bytes, stream_), "copying to the device");
     // The driver has staged pageable memory by now, but reads pinned memory later.
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned memory_type = 0;
-    void* answer = &memory_type;
-    check(cuda->cuPointerGetAttributes(1, &attribute, &answer, reinterpret_cast<CUdeviceptr>(from)),
-          "querying a pointer");
-    if (memory_type != 0) synchronize();
+    if (!is_pageable) synchronize();
   }
 
   void download(Address from, void* to, std::size_t bytes) override {
+    constexpr std::size_t small_bytes = 16 << 10;
+    if (bytes <= small_bytes || !is_known(current(), to))
+      return copy_staged(context_, stream_, static_cast<std::byte*>(to), from, bytes, true);
     check(current()->cuMemcpyDtoHAsync(to, from, bytes, stream_), "copying to the host");
     synchronize();
   }
@@ -169,6 +172,17 @@ class CudaQueue final : public runtime::Queue {
   }
 
  private:
+  /// Whether the driver has pinned or manages the memory.
+  bool is_known(const Current& cuda, const void* pointer) const {
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned memory_type = 0;
+    void* answer = &memory_type;
+    check(cuda->cuPointerGetAttributes(1, &attribute, &answer,
+                                       reinterpret_cast<CUdeviceptr>(pointer)),
+          "querying a pointer");
+    return memory_type != 0;
+  }
+
   Current current() const { return Current(context_); }
   void check(CUresult result, const char* action) const { context_.api.check(result, action); }
 
