@@ -43,6 +43,15 @@ Value f64_to_odd_f32(const Value& x) {
   return bitcast(select(error > 0, (bits - 1) | 1, select(error < 0, bits | 1, bits)), DType::f32);
 }
 
+/// The same for an integer of 32 or 64 bits.
+Value integer_to_odd_f32(const Value& x) {
+  const DType type = bits_type(x.type());
+  const Value bits = cast(x, type);
+  const Value magnitude = is_signed_integer(x.type()) ? select(x < 0, ~bits, bits) : bits;
+  const Value lost = ~constant(type, 0) >> 24 >> unary(Op::clz, magnitude | 1);
+  return cast(cast((bits | ((bits & lost) + lost)) & ~lost, x.type()), DType::f32);
+}
+
 }  // namespace
 
 Value Value::of(ir::Id id) {
@@ -84,7 +93,10 @@ Value cast(const Value& x, DType type) {
   if (from == DType::f16) return cast(emit(Op::cast, DType::f32, {x.id()}), type);
   if (type == DType::boolean) return x != 0;
   if (!is_half(type)) return emit(Op::cast, type, {x.id()});
-  const Value single = from == DType::f64 ? f64_to_odd_f32(x) : cast(x, DType::f32);
+  const bool has_many_digits = type == DType::bf16 && is_integer(from) && size_of(from) >= 4;
+  const Value single = from == DType::f64 ? f64_to_odd_f32(x)
+                       : has_many_digits  ? integer_to_odd_f32(x)
+                                          : cast(x, DType::f32);
   return type == DType::bf16 && !target().has_sm80_arithmetic()
              ? f32_to_bf16(single)
              : emit(Op::cast, type, {single.id()});
