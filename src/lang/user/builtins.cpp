@@ -119,12 +119,24 @@ Value round_away(const Value& x) {
   return select(abs(x - whole) >= 0.5, whole + copysign(1, x), whole);
 }
 
+/// Of 16-bit floats, as f32 with an odd last bit if inexact: rounding that again is as rounding
+/// once.
+Value fma_to_odd(const Value& a, const Value& b, const Value& c) {
+  const Value product = a * b;
+  const Value sum = fma(a, b, c);
+  const Value part = sum - product;
+  const Value error = (product - (sum - part)) + (c - part);
+  const Value bits = bitcast(sum, DType::u32);
+  const Value towards_zero = select((error < 0) ^ (sum < 0), bits - 1, bits);
+  return bitcast(select(isfinite(error) & (error != 0), towards_zero | 1, bits), DType::f32);
+}
+
 /// The instruction, for the functions that are just one.
 std::optional<Op> instruction_of(Builtin function) {
   switch (function) {
 #define KILN_SAME(name) \
   case Builtin::name: return Op::name;
-    // clang-format off
+  // clang-format off
     KILN_SAME(sqrt) KILN_SAME(rsqrt) KILN_SAME(cbrt) KILN_SAME(floor) KILN_SAME(ceil) KILN_SAME(trunc)
     KILN_SAME(rint) KILN_SAME(exp2) KILN_SAME(expm1) KILN_SAME(log) KILN_SAME(log2) KILN_SAME(log10)
     KILN_SAME(log1p) KILN_SAME(sin) KILN_SAME(cos) KILN_SAME(tan) KILN_SAME(asin) KILN_SAME(acos)
@@ -189,8 +201,10 @@ Value apply(Builtin function, std::initializer_list<Value> operands) {
   if (function == Builtin::select) return select(x[0], x[1], x[2]);
   const DType type = x[0].type();
   if (!is_half(type)) return compute(function, x[0], x[1], x[2]);
-  const Value result =
-      compute(function, cast(x[0], DType::f32), cast(x[1], DType::f32), cast(x[2], DType::f32));
+  for (Value& operand : x) operand = cast(operand, DType::f32);
+  const Value result = function == Builtin::fma && !Tracer::current().is_fast_math
+                           ? fma_to_odd(x[0], x[1], x[2])
+                           : compute(function, x[0], x[1], x[2]);
   return result.type() == DType::f32 ? cast(result, type) : result;
 }
 
