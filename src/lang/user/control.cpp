@@ -49,8 +49,16 @@ void close_guards(Tracer& tracer) {
 
 /// After `closed`, which a jump may have left.
 void skip_rest_if_left(Tracer& tracer, const Scope& closed) {
-  if (closed.jumps_to < tracer.scopes.size())
-    open_guard(tracer, read(tracer.scopes[innermost_turn(tracer)].is_active));
+  if (closed.jumps_to >= tracer.scopes.size()) return;
+  const std::size_t turn = innermost_turn(tracer);
+  open_guard(tracer, read(tracer.scopes[turn].is_active));
+  // Outside any branch, nothing reads this flag again. Later jumps clear a new one, so that if they
+  // diverge, the barriers before them do not seem to.
+  const ir::Id loop = tracer.scopes[turn].loop;
+  const bool has_test = loop >= 0 && tracer.builder.kernel()[loop].op == Op::repeat;
+  if (std::ranges::count(std::span(tracer.scopes).subspan(turn), Kind::side, &Scope::kind) ==
+      (has_test ? 1 : 0))
+    tracer.scopes[turn].is_active = flag();
 }
 
 /// Whether every thread that enters the region jumps out of it.
