@@ -9,7 +9,8 @@ namespace {
 /// Devices exchange 32 bits at a time.
 Value exchange(const Value& x, ir::Op op, const std::vector<ir::Id>& lane, int mask) {
   const DType type = x.type();
-  if (target().subgroup_size == 1) return x;
+  // A user's shuffle stays until the check of divergence has seen that its lanes agree.
+  if (target().subgroup_size == 1 && !Builder::current().kernel().is_users) return x;
   if (size_of(type) == 4) {
     std::vector<ir::Id> operands{x.id()};
     operands.insert(operands.end(), lane.begin(), lane.end());

@@ -6,13 +6,14 @@
 
 namespace kiln::ir {
 
-/// Folds integer constants and identities, and computes each pure value once.
+/// Folds integer constants and identities, and computes each pure value once. With subgroups of one
+/// lane, shuffles and ballots fold too.
 ///
 ///     %1 = mul %i, 1              %2 = add %i, 5
 ///     %2 = add %1, (2 + 3)   =>   store p0, %2, 1, %2
 ///     %3 = add %i, 5
 ///     store p0, %2, 1, %3
-Kernel simplify(const Kernel& kernel);
+Kernel simplify(const Kernel& kernel, bool has_one_lane = false);
 
 /// Drops unused values, and orders the rest by first use, loads first, so that the result does not
 /// depend on the order in which a C++ compiler evaluated the operands. Nothing crosses an effect.
@@ -41,7 +42,7 @@ inline Kernel optimize(const Kernel& kernel, const Target& target) {
     if (!settings().dump_dir.empty()) history.emplace_back(step, print(state));
   };
   note("traced", kernel);
-  Kernel result = simplify(kernel);
+  Kernel result = simplify(kernel, target.subgroup_size == 1);
   note("simplify", result);
   result = canonicalize(result);
   note("canonicalize", result);

@@ -33,8 +33,11 @@ std::optional<std::uint64_t> fold_integers(Op op, std::int64_t a, std::int64_t b
 
 class Simplifier {
  public:
-  explicit Simplifier(const Kernel& source)
-      : source_(source), renamed_(source.instructions.size(), -1), result_(source.declaration()) {}
+  Simplifier(const Kernel& source, bool has_one_lane)
+      : source_(source),
+        has_one_lane_(has_one_lane),
+        renamed_(source.instructions.size(), -1),
+        result_(source.declaration()) {}
 
   Kernel run() && {
     result_.body = rewrite(source_.body);
@@ -91,6 +94,11 @@ class Simplifier {
         operand =
             is_leaf(value.op) ? leaf(value.op, value.type, value.immediate) : renamed_[operand];
       }
+      if (has_one_lane_ && (copy.op == Op::shuffle || copy.op == Op::shuffle_xor)) {
+        renamed_[id] = copy.operands[0];
+        continue;
+      }
+      if (has_one_lane_ && copy.op == Op::ballot) copy.op = Op::cast;
       if (is_pure(copy.op)) {
         if (const std::optional<Id> folded = fold(copy)) {
           renamed_[id] = *folded;
@@ -118,6 +126,7 @@ class Simplifier {
   }
 
   const Kernel& source_;
+  bool has_one_lane_;
   std::vector<Id> renamed_;
   Kernel result_;
   std::map<Key, Id> known_;
@@ -125,6 +134,8 @@ class Simplifier {
 
 }  // namespace
 
-Kernel simplify(const Kernel& kernel) { return Simplifier(kernel).run(); }
+Kernel simplify(const Kernel& kernel, bool has_one_lane) {
+  return Simplifier(kernel, has_one_lane).run();
+}
 
 }  // namespace kiln::ir

@@ -113,9 +113,7 @@ Value across_lanes(Lanes operation, const Value& x, const Value& operand, Builti
       return from_lane(x, lane_index() ^ number);
     case Lanes::shuffle_up: return from_lane(x, lane_index() - number);
     case Lanes::shuffle_down: return from_lane(x, lane_index() + number);
-    case Lanes::ballot:
-      return lanes == 1 ? cast(x, DType::u32)
-                        : Value::of(tracer.builder.add({Op::ballot, DType::u32, {x.id()}}));
+    case Lanes::ballot: return Value::of(tracer.builder.add({Op::ballot, DType::u32, {x.id()}}));
     case Lanes::reduce: return reduce(x, combine);
     case Lanes::inclusive_scan: return inclusive_scan(x, combine);
     default:
