@@ -34,7 +34,9 @@ Bits Generator::any_bits(DType type) {
   if (type == DType::boolean || chance(30)) return wrap(type, random_());
   if (is_integer(type)) {
     const Bits power = Bits{1} << (chance(50) ? width_of(type) - 1 : between(0, 63));
-    return wrap(type, chance(60) ? between(-4, 12) : power + between(-1, 1));
+    // Half a step of bf16, f16 or f32 above it is a tie.
+    const Bits edge = power + (chance(30) ? power >> one_of({8, 11, 24}) : 0);
+    return wrap(type, chance(55) ? between(-4, 12) : edge + between(-1, 1));
   }
   if (chance(60)) return bits_of(type, between(-400, 400) / one_of({1.0, 2.0, 7.0, 64.0}));
   if (chance(40)) return bits_of(type, one_of<double>({0.0, -0.0, INFINITY, -INFINITY, NAN}));

@@ -92,12 +92,15 @@ class Generator {
   Expr real(DType type, Level level, int depth);
   Expr value(DType type, Level level, int depth);
 
-  // random_statements.cpp
+  // random_generator.cpp
   void choose_shape();
   void add_array(Space space, DType type, int size, Use use);
   void add_arrays();
   Expr permutation(const Expr& position, int count);
   std::vector<int> arrays_in(Space space) const;
+
+  // random_statements.cpp
+  Op any_atomic();
   Level level_from(Level least);
   Statement declare(Expr initial, Level level);
   void assign(Body& body, Level control);

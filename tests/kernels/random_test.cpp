@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
@@ -76,7 +77,7 @@ void shrink(const Program& program, Body& body) {
 TEST(RandomKernels, AgreeWithTheInterpreter) {
   const DeviceInfo device = default_device().info();
   const std::uint64_t first = setting("KILN_RANDOM_SEED", 1);
-  const std::uint64_t count = setting("KILN_RANDOM_COUNT", device.id == "cpu" ? 30 : 12);
+  const std::uint64_t count = setting("KILN_RANDOM_COUNT", device.id == "cpu" ? 40 : 24);
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     Program program = generate(seed, device.has_f64);
     if (setting("KILN_RANDOM_VERBOSE", 0) != 0)
@@ -89,6 +90,32 @@ TEST(RandomKernels, AgreeWithTheInterpreter) {
     }
     ADD_FAILURE() << "KILN_RANDOM_SEED=" << seed << ": " << problem << '\n' << text_of(program);
   }
+}
+
+// What it has found, which few seeds reach.
+
+TEST(RandomKernels, SixteenBitFloatsAreRoundedOnce) {
+  const Buffer<int> in(std::vector{0x1010001, -0x102ffff, 7, 37});
+  Buffer<float> out(3);
+  Kernel("round", [](View<const int> x, View<float> y) {
+    for (int i = 0; i < 2; ++i) y[i] = cast<float>(cast<BFloat16>(x[i]));
+    y[2] = cast<float>(fma(cast<BFloat16>(x[2]), cast<BFloat16>(x[3]), -1e-9));
+  }).launch(1, 1, in, out);
+  EXPECT_EQ(out.to_vector(), (std::vector<float>{0x1020000, -0x1020000, 258}));
+}
+
+TEST(RandomKernels, UniformControlIsNotRefused) {
+  Buffer<int> out(32);
+  Kernel("uniform", [](Val<int> n, View<int> y) {
+    const Val<int> thread = thread_index().x;
+    KILN_IF(n > 0) {
+      KILN_IF(n > 1) { KILN_RETURN; }
+    }
+    barrier();
+    KILN_IF(subgroup_any(thread < 32)) { y[thread] = subgroup_max(n); }
+    KILN_IF(thread > 0) { KILN_RETURN; }
+  }).launch(1, 32, 1, out);
+  EXPECT_EQ(out.to_vector(), std::vector(32, 1));
 }
 
 }  // namespace
