@@ -56,6 +56,17 @@ FUNCTION f32 from_f16(u16 x) { return vload_half(0, (const half*)&x); }
 FUNCTION u16 to_f16(f32 x) { u16 y; vstore_half_rte(x, 0, (half*)&y); return y; }
 )";
 
+// PoCL 3.1's own are undefined for a constant NaN, and its `rint` for a large constant too.
+constexpr const char* pocl_rounding =
+    R"(#if defined(POCL_DEVICE_ADDRESS_BITS) && defined(__SSE4_1__)
+#define ROUND(name, x) __builtin_choose_expr(sizeof(x) == 4, name##f(x), name(x))
+#define _cl_floor(x) ROUND(__builtin_floor, x)
+#define _cl_ceil(x) ROUND(__builtin_ceil, x)
+#define _cl_trunc(x) ROUND(__builtin_trunc, x)
+#define _cl_rint(x) ROUND(__builtin_rint, x)
+#endif
+)";
+
 constexpr const char* opencl_f64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
 
 // What only users' kernels need.
@@ -129,6 +140,7 @@ std::string c_prelude(const ir::Target& target, bool is_users) {
   if (is_users) {
     text += is_cuda ? cuda_extras : opencl_extras;
     text += target.subgroup_size > 1 ? ptx_extras : portable_fence;
+    if (!is_cuda) text += pocl_rounding;
     if (!is_cuda && target.has_64_bit_atomics) text += opencl_64_bit_atomics;
   }
   if (target.subgroup_size > 1) text += ptx_shuffles;
