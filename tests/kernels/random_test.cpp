@@ -104,6 +104,16 @@ TEST(RandomKernels, SixteenBitFloatsAreRoundedOnce) {
   EXPECT_EQ(out.to_vector(), (std::vector<float>{0x1020000, -0x1020000, 258}));
 }
 
+TEST(RandomKernels, ConstantsAreRoundedLikeOtherValues) {
+  Buffer<float> out(2, 7.0F);
+  Kernel("constants", [](View<float> y) {
+    y[0] = floor(y[0] + NAN);
+    y[1] = rint(Val<float>(1e30F));
+  }).launch(1, 1, out);
+  EXPECT_TRUE(std::isnan(out.to_vector()[0]));
+  EXPECT_EQ(out.to_vector()[1], 1e30F);
+}
+
 TEST(RandomKernels, UniformControlIsNotRefused) {
   Buffer<int> out(32);
   Kernel("uniform", [](Val<int> n, View<int> y) {
