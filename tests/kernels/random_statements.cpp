@@ -101,7 +101,7 @@ Statement Generator::exchange(int array) {
 }
 
 Statement Generator::branch(Context context) {
-  const Level level = level_from(Level::block);
+  const Level level = has_barriers_ && chance(50) ? Level::block : level_from(Level::block);
   if (level > context.control) {
     context.control = level;
     context.may_leave_loop = context.may_return = false;
@@ -121,7 +121,7 @@ Statement Generator::branch(Context context) {
 
 Statement Generator::loop(Context context) {
   // The bounds may be uniform even if the body's jumps are not.
-  const Level level = level_from(Level::block);
+  const Level level = has_barriers_ && chance(50) ? Level::block : level_from(Level::block);
   const Level control = std::max(chance(30) ? level_from(level) : level, context.control);
   context.may_return = context.may_return && control == context.control;
   context.control = control;
@@ -174,7 +174,7 @@ void Generator::add_statement(Body& body, const Context& context) {
   const bool may_nest = context.depth < 3 && statements_left_ > 0;
   if (may_nest && chance(22)) return body.push_back(branch(context));
   if (may_nest && context.loops < 2 && chance(22)) return body.push_back(loop(context));
-  if (has_barriers_ && context.control == Level::block && chance(35)) {
+  if (has_barriers_ && context.control == Level::block && chance(context.depth > 0 ? 55 : 25)) {
     const std::vector<int> shared = arrays_in(Space::shared);
     return body.push_back(shared.empty() || chance(25) ? Statement{Kind::barrier}
                                                        : exchange(one_of(shared)));
