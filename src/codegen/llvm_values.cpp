@@ -79,6 +79,7 @@ Reg LlvmValues::compute(Id id) {
   if (instruction.op == Op::extract)
     return held(instruction.operands[0], static_cast<int>(instruction.immediate));
   std::vector<Reg> operands;
+  operands.reserve(instruction.operands.size());
   for (const Id operand : instruction.operands) operands.push_back(in_form_of(id, operand));
   return instruction.immediate == ir::approximate
              ? emit_approximation(writer, instruction.op, operands)

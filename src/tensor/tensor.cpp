@@ -16,8 +16,10 @@ Device Tensor::device() const { return graph::device_of(*view().node.get()); }
 
 Tensor Tensor::to(Device device) const {
   if (device == this->device()) return *this;
-  Tensor moved = zeros(shape(), dtype(), device);
-  if (size() > 0) {
+  Tensor moved;
+  if (size() == 0) {
+    moved = zeros(shape(), dtype(), device);
+  } else {
     const Tensor values = row_major_as(*this, dtype());
     const runtime::Region from =
         graph::stored_region(*values.view_.node.get(), values.view_.offset, size());

@@ -122,8 +122,8 @@ struct Parameter<View<T>> {
     Host(const X& given) : span(given) {}
     template <class Container>
       requires std::is_convertible_v<decltype(std::declval<Container&>().span()), Span<T>>
-    Host(Container&& container)
-        : span(container.span()) {}  // NOLINT(bugprone-forwarding-reference-overload)
+    // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a Host has no span()
+    Host(Container&& container) : span(container.span()) {}
 
     Span<T> span;
   };

@@ -21,7 +21,7 @@ template <lang::FragmentRole role, class T>
 class Fragment {
  public:
   explicit Fragment(lang::Location where = lang::Location::current())
-      : storage_(lang::new_fragment(role, dtype_of<T>, where)) {}
+      : storage_(lang::new_fragment(dtype_of<T>, where)) {}
   Fragment(const Fragment&) = delete;
   Fragment& operator=(const Fragment&) = delete;
   Fragment(Fragment&&) noexcept = default;

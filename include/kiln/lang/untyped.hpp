@@ -215,7 +215,7 @@ void print(std::string_view format, const Values& values, Location where);
 void assert_that(const Value& condition, std::string_view message, Location where);
 
 enum class FragmentRole : std::uint8_t { a, b, sums };
-Window new_fragment(FragmentRole role, DType type, Location where);
+Window new_fragment(DType type, Location where);
 void fill_fragment(const Window& fragment, const Value& value);
 /// Between a fragment and the matrix whose first element is `matrix[first]`.
 void move_fragment(bool is_store, FragmentRole role, const Window& fragment, const Window& matrix,

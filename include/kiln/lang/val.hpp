@@ -176,52 +176,26 @@ struct Immutable<Vec<T>> {
   using type = Vec<T>;
 };
 
-/// `+=` and its kin, for whatever has `=` and the plain operators.
-#define KILN_COMPOUND_ASSIGNMENTS(qualifier, self)           \
-  template <class X>                                         \
-  void operator+=(const X& x) qualifier {                    \
-    self = this->get() + x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator-=(const X& x) qualifier {                    \
-    self = this->get() - x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator*=(const X& x) qualifier {                    \
-    self = this->get() * x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator/=(const X& x) qualifier {                    \
-    self = this->get() / x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator%=(const X& x) qualifier {                    \
-    self = this->get() % x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator&=(const X& x) qualifier {                    \
-    self = this->get() & x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator|=(const X& x) qualifier {                    \
-    self = this->get() | x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator^=(const X& x) qualifier {                    \
-    self = this->get() ^ x;                                  \
-  }                                                          \
-  template <class X>                                         \
-  void operator<<=(const X& x) qualifier {                   \
-    self = this->get() << x;                                 \
-  }                                                          \
-  template <class X>                                         \
-  void operator>>=(const X& x) qualifier {                   \
-    self = this->get() >> x;                                 \
-  }                                                          \
-  void operator++() qualifier { self = this->get() + 1; }    \
-  void operator--() qualifier { self = this->get() - 1; }    \
-  void operator++(int) qualifier { self = this->get() + 1; } \
+// `+=` and its kin, for whatever has `=` and the plain operators.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define KILN_UPDATE(symbol, qualifier, self)      \
+  template <class X>                              \
+  void operator symbol##=(const X& x) qualifier { \
+    self = this->get() symbol x;                  \
+  }
+// clang-format off
+#define KILN_COMPOUND_ASSIGNMENTS(qualifier, self)                  \
+  KILN_UPDATE(+, qualifier, self) KILN_UPDATE(-, qualifier, self)   \
+  KILN_UPDATE(*, qualifier, self) KILN_UPDATE(/, qualifier, self)   \
+  KILN_UPDATE(%, qualifier, self) KILN_UPDATE(&, qualifier, self)   \
+  KILN_UPDATE(|, qualifier, self) KILN_UPDATE(^, qualifier, self)   \
+  KILN_UPDATE(<<, qualifier, self) KILN_UPDATE(>>, qualifier, self) \
+  void operator++() qualifier { self = this->get() + 1; }           \
+  void operator--() qualifier { self = this->get() - 1; }           \
+  void operator++(int) qualifier { self = this->get() + 1; }        \
   void operator--(int) qualifier { self = this->get() - 1; }
+// clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace lang
 
@@ -286,7 +260,7 @@ class Var {
       variables_.push_back(lang::new_variable(part, where));
   }
   void assign(const Content& value) {
-    const lang::Values parts = value.parts();
+    const lang::Values& parts = value.parts();
     lang::common_width({parts.size(), variables_.size()});
     for (std::size_t i = 0; i < parts.size(); ++i) lang::write(variables_[i], parts[i]);
   }

@@ -52,7 +52,7 @@ class Ref : public Val<std::remove_const_t<T>> {
   template <class X>
     requires(!std::is_const_v<T> && std::is_convertible_v<const X&, Content>)
   void operator=(const X& value) && {
-    const Content content = value;
+    const Content& content = value;
     if (!is_update_) lang::discard(loaded_);
     lang::store(place_, content.parts());
   }
@@ -124,7 +124,7 @@ class View {
   template <class X>
     requires(!std::is_const_v<T> && std::is_convertible_v<const X&, Vec<Plain>>)
   void store(const lang::Index& first, const X& vector) const {
-    const Vec<Plain> values = vector;
+    const Vec<Plain>& values = vector;
     lang::store(lang::locate(window_, first.value, values.width(), first.where), values.parts());
   }
 

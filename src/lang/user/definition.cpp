@@ -82,11 +82,9 @@ const char* note_trace(const Definition& kernel) {
 
 const Stream& stream_for(const Grid& grid, std::span<const Argument> arguments) {
   for (const Argument& argument : arguments) {
-    if (argument.region.block != nullptr)
-      return current_stream(Device(argument.region.block->device));
+    if (argument.region.block != nullptr) return runtime::stream_for(argument.region);
   }
-  return current_stream(grid.region.block != nullptr ? Device(grid.region.block->device)
-                                                     : default_device());
+  return runtime::stream_for(grid.region);
 }
 
 }  // namespace

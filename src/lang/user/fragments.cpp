@@ -75,7 +75,7 @@ bool load_whole(Tracer& tracer, FragmentRole role, const Window& fragment, const
 
 }  // namespace
 
-Window new_fragment(FragmentRole /*role*/, DType type, Location where) {
+Window new_fragment(DType type, Location where) {
   const Tracer& tracer = Tracer::current(where);
   const int threads = Builder::current().kernel().block_threads;
   if (threads % target().subgroup_size != 0)
@@ -119,6 +119,7 @@ void multiply_fragments(const Window& sums, const Window& a, const Window& b, DT
     const std::array left{pair_of(a, 0), pair_of(a, 2), pair_of(a, 4), pair_of(a, 6)};
     for (int half = 0; half < 8; half += 4) {
       std::vector<Variable> part;
+      part.reserve(4);
       for (int i = 0; i < 4; ++i) part.emplace_back(get(sums, number(half + i)));
       multiply_fragments(part, left, std::array{pair_of(b, half), pair_of(b, half + 2)}, type);
       for (int i = 0; i < 4; ++i) set(sums, number(half + i), part[i].get());

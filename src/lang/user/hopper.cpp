@@ -38,6 +38,7 @@ Value address_of(const Barriers& barriers, const lang::Index& which) {
 
 std::vector<lang::Variable> variables_of(const lang::Values& variables) {
   std::vector<lang::Variable> sums;
+  sums.reserve(variables.size());
   for (const Value& variable : variables) sums.push_back(lang::Variable::of(variable));
   return sums;
 }
