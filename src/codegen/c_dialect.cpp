@@ -23,6 +23,10 @@ struct alignas(64) TensorMap { u64 words[16]; };
 #define BLOCK_INDEX ((i32)blockIdx.x)
 #define THREAD_INDEX threadIdx.x
 #define BARRIER() __syncthreads()
+FUNCTION u32 popcount(u32 x) { return __popc(x); }
+FUNCTION u64 popcount(u64 x) { return __popcll(x); }
+FUNCTION u32 clz(u32 x) { return __clz(x); }
+FUNCTION u64 clz(u64 x) { return __clzll(x); }
 FUNCTION f32 from_f16(u16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 FUNCTION u16 to_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 )";
@@ -82,10 +86,6 @@ constexpr const char* cuda_extras = R"(#define CONSTANT const
 #define __sqrtf fast_sqrt
 FUNCTION f32 fast_rsqrt(f32 x) { asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 FUNCTION f32 fast_sqrt(f32 x) { asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
-FUNCTION u32 popcount(u32 x) { return __popc(x); }
-FUNCTION u64 popcount(u64 x) { return __popcll(x); }
-FUNCTION u32 clz(u32 x) { return __clz(x); }
-FUNCTION u64 clz(u64 x) { return __clzll(x); }
 )";
 
 constexpr const char* opencl_extras = R"(#define CONSTANT __constant
@@ -116,6 +116,7 @@ constexpr const char* ptx_shuffles =
   asm volatile("shfl.sync." mode ".b32 %0, %1, %2, 31, -1;" : "=r"(y) : "r"(x), "r"(lane)); return y; }
 SHUFFLE(shuffle_lane, "idx")
 SHUFFLE(shuffle_xor, "bfly")
+FUNCTION i32 opaque(i32 x) { asm("mov.b32 %0, %0;" : "+r"(x)); return x; }
 )";
 
 constexpr const char* sm80_arithmetic =

@@ -219,6 +219,15 @@ class CEmitter {
                        operand(1));
   }
 
+  /// NVIDIA's compilers lose the sign of -(-32768) in 16 bits, so whatever could become that is
+  /// done in 32, out of their sight.
+  bool must_be_wide(const Instruction& instruction) const {
+    const Op op = instruction.op;
+    return target_.compute_capability > 0 && is_integer(instruction.type) &&
+           size_of(instruction.type) == 2 &&
+           (op == Op::neg || op == Op::add || op == Op::sub || op == Op::mul);
+  }
+
   void emit_access(Id id) {
     const Instruction& access = kernel_[id];
     const std::vector<Id>& operands = access.operands;
@@ -340,7 +349,9 @@ class CEmitter {
           emit_region(instruction.body);
           line("}}");
           break;
-        default: line("{} v{} = {};", held_as(instruction.type), id, expression(instruction));
+        default:
+          line("{} v{} = {}({});", held_as(instruction.type), id,
+               must_be_wide(instruction) ? "opaque" : "", expression(instruction));
       }
     }
     --depth_;

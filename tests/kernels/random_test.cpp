@@ -114,6 +114,17 @@ TEST(RandomKernels, ConstantsAreRoundedLikeOtherValues) {
   EXPECT_EQ(out.to_vector()[1], 1e30F);
 }
 
+TEST(RandomKernels, TheLowestShortStaysNegative) {
+  const Buffer<std::int16_t> in(std::vector<std::int16_t>{-32768, -5});
+  Buffer<int> out(2);
+  Kernel("abs", [](View<const std::int16_t> x, View<int> y) {
+    y[thread_index().x] = abs(x[thread_index().x]);
+  }).launch(1, 2, in, out);
+  EXPECT_EQ(out.to_vector(), (std::vector{-32768, 5}));
+  EXPECT_EQ((-as_tensor(in.span(), {2})).to_vector<int>(), (std::vector{-32768, 5}));
+  EXPECT_EQ(abs(as_tensor(in.span(), {2})).to_vector<int>(), (std::vector{-32768, 5}));
+}
+
 TEST(RandomKernels, UniformControlIsNotRefused) {
   Buffer<int> out(32);
   Kernel("uniform", [](Val<int> n, View<int> y) {

@@ -38,8 +38,8 @@ CUstream_st* cuda_stream(const Stream& stream);
 _cl_context* opencl_context(Device device);
 _cl_command_queue* opencl_queue(const Stream& stream);
 
-/// A device that works in `context`, which must outlive all use of it. A primary context gives the
-/// usual `cuda:N`.
+/// A device that works in `context`, which must live until the process ends. A primary context
+/// gives the usual `cuda:N`.
 Device adopt_cuda_context(CUctx_st* context);
 /// The stream must outlive the result and its copies. Null is CUDA's legacy default stream.
 Stream adopt_cuda_stream(CUstream_st* stream, Device device = default_device());

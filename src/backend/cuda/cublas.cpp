@@ -3,8 +3,11 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "core/fail.hpp"
 
@@ -75,10 +78,13 @@ class Cublas final : public LibraryModule {
         describe(result, call.n, call.m, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);
     describe(result, call.n, call.m, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
 
-    cublasLtMatmulHeuristicResult_t choice{};
-    int found = 0;
-    check(api_.cublasLtMatmulAlgoGetHeuristic(handle_, &product, &b, &a, &c, &c, &wishes, 1,
-                                              &choice, &found));
+    const cublasLtMatmulAlgo_t algorithm = remembered(call, [&] {
+      cublasLtMatmulHeuristicResult_t choice{};
+      int found = 0;
+      check(api_.cublasLtMatmulAlgoGetHeuristic(handle_, &product, &b, &a, &c, &c, &wishes, 1,
+                                                &choice, &found));
+      return choice.algo;
+    });
     const float one = 1;
     const double wide_one = 1;
     const double zero = 0;
@@ -86,11 +92,26 @@ class Cublas final : public LibraryModule {
     check(api_.cublasLtMatmul(handle_, &product,
                               is_f64 ? static_cast<const void*>(&wide_one) : &one,
                               pointer(call.b.address), &b, pointer(call.a.address), &a, &zero,
-                              pointer(call.c), &c, pointer(call.c), &c, &choice.algo,
+                              pointer(call.c), &c, pointer(call.c), &c, &algorithm,
                               pointer(call.workspace), BlasArguments::workspace_bytes, stream));
   }
 
  private:
+  using Key = std::array<std::uint64_t, sizeof(BlasArguments) / sizeof(std::uint64_t)>;
+
+  /// Choosing takes longer than a small product.
+  template <class Choose>
+  cublasLtMatmulAlgo_t remembered(BlasArguments call, Choose choose) const {
+    for (runtime::Address* address : {&call.a.address, &call.b.address, &call.c, &call.workspace})
+      *address %= 16;
+    const auto problem = std::bit_cast<Key>(call);
+    const std::lock_guard lock(mutex_);
+    if (const auto known = choices_.find(problem); known != choices_.end()) return known->second;
+    constexpr std::size_t most_choices = 1024;
+    if (choices_.size() == most_choices) choices_.clear();
+    return choices_.emplace(problem, choose()).first->second;
+  }
+
   void check(cublasStatus_t status) const {
     if (status != CUBLAS_STATUS_SUCCESS)
       fail<DeviceError>("cuBLASLt failed: {}", api_.cublasLtGetStatusString(status));
@@ -118,6 +139,8 @@ class Cublas final : public LibraryModule {
 
   CublasApi api_;
   cublasLtHandle_t handle_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::map<Key, cublasLtMatmulAlgo_t> choices_;
 };
 
 }  // namespace

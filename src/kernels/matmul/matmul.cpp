@@ -40,15 +40,24 @@ bool suits_blas(const Fusion& fusion, const Product& matmul, const ir::Target& t
     return fusion.terms.size() == 1 && work >= std::int64_t{1} << 34 && matmul.depth % 8 == 0 &&
            fusion.shape.back() % 8 == 0 && fusion.shape[fusion.rank() - 2] % 8 == 0;
   }
-  if (work < std::int64_t{1} << 28 || matmul.depth < 128) return false;
+  const Size rows = fusion.shape[fusion.rank() - 2];
+  const Size columns = fusion.shape.back();
+  const Size narrowest = min(rows, columns);
+  const Size factor_elements = work / rows + work / columns;
+  const bool is_plain_f32 = matmul.type == DType::f32 && fusion.terms.size() == 1;
+  // Kiln's narrowest tile has 16 lines, most of which would be idle.
+  if (is_plain_f32 && narrowest <= 4 && factor_elements >= 1 << 22) return true;
+  // With an epilogue, another pass over the result would cost more than a shallow product.
+  if (work < std::int64_t{1} << (is_plain_f32 && narrowest > 32 ? 27 : 28) ||
+      matmul.depth < (is_plain_f32 ? 32 : 128))
+    return false;
   // Kiln has no tensor-core kernel for f64.
   if (matmul.type == DType::f64 || !target.has_matrix_units() || !can_afford_pieces(matmul, target))
     return true;
-  // Splitting a factor takes longer than multiplying it by so few lines, or so small a product.
-  // With fewer lines still, Kiln's FMA kernel wins, the more so if it can load vectors.
-  const Size narrowest = min(fusion.shape[fusion.rank() - 2], fusion.shape.back());
+  // Splitting the factors takes several launches, and as long as 112 products for each element.
+  // With few lines, Kiln's FMA kernel wins, the more so if it can load vectors.
   return !matmul.options.allow_tf32 && narrowest > (matmul.depth % 4 == 0 ? 32 : 16) &&
-         (narrowest < 112 || work < std::int64_t{1} << 29);
+         (matmul.depth < 64 || work < (std::int64_t{1} << 29) + 112 * factor_elements);
 }
 
 /// How many parts of the depth it takes to fill the device.

@@ -134,9 +134,8 @@ Value fma_to_odd(const Value& a, const Value& b, const Value& c) {
 /// The instruction, for the functions that are just one.
 std::optional<Op> instruction_of(Builtin function) {
   switch (function) {
-#define KILN_SAME(name) \
-  case Builtin::name: return Op::name;
-  // clang-format off
+// clang-format off
+#define KILN_SAME(name) case Builtin::name: return Op::name;
     KILN_SAME(sqrt) KILN_SAME(rsqrt) KILN_SAME(cbrt) KILN_SAME(floor) KILN_SAME(ceil) KILN_SAME(trunc)
     KILN_SAME(rint) KILN_SAME(exp2) KILN_SAME(expm1) KILN_SAME(log) KILN_SAME(log2) KILN_SAME(log10)
     KILN_SAME(log1p) KILN_SAME(sin) KILN_SAME(cos) KILN_SAME(tan) KILN_SAME(asin) KILN_SAME(acos)

@@ -130,7 +130,8 @@ std::int64_t Variant::blocks_of(const Call& call) const {
   std::int64_t blocks = 1;
   for (int axis = 0; axis < 3; ++axis) {
     const std::int64_t size = along(grid, axis);
-    if (size < 0 || size > INT32_MAX || (blocks *= size) > INT32_MAX)
+    blocks = size < 0 || size > INT32_MAX ? INT64_MAX : blocks * size;
+    if (blocks > INT32_MAX)
       fail("kernel {}: a grid of {} x {} x {} blocks; it may have 0 to {} in all", name, grid.x,
            grid.y, grid.z, INT32_MAX);
     if (uses_global_index && size * along(call.block, axis) > std::int64_t{INT32_MAX} + 1)
