@@ -20,9 +20,10 @@ def entry(flags: str, file: Path) -> dict[str, str]:
 
 
 def copy_in_own_namespace(test: Path, folder: Path) -> Path:
-    text = re.sub(r"(?m)^namespace \{$", f"namespace {test.stem} {{ namespace {{", test.read_text())
+    opening = f'extern "C++" {{ namespace {test.stem} {{ namespace {{'
+    text = re.sub(r"(?m)^namespace \{$", opening, test.read_text())
     copy = folder / f"{test.stem}.inc"
-    copy.write_text(re.sub(r"(?m)^\}  // namespace$", "}}", text))
+    copy.write_text(re.sub(r"(?m)^\}  // namespace$", "}}}", text))
     return copy
 
 
@@ -31,7 +32,7 @@ def main() -> None:
     groups: dict[tuple[str, str], list[Path]] = defaultdict(list)
     for built in json.loads((BUILD / "compile_commands.json").read_text()):
         file, flags = Path(built["file"]), UNWANTED.sub("", built["command"])
-        if file.name.endswith("_test.cpp"):
+        if file.name.endswith("_test.cpp") and "cmake_pch" in built["command"]:
             groups[file.parent.name, flags].append(file)
         elif file.suffix == ".cpp":
             entries.append(entry(flags, file))

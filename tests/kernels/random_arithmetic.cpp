@@ -147,7 +147,8 @@ Bits bits_of(DType type, long double number) {
   if (type == DType::f64) return std::bit_cast<Bits>(static_cast<double>(number));
   if (type == DType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(number));
   if (is_half(type)) return encode(HalfFormat(type), number);
-  require(std::trunc(number) >= lowest(type) && std::trunc(number) <= highest(type),
+  require(std::trunc(number) >= static_cast<long double>(lowest(type)) &&
+              std::trunc(number) <= static_cast<long double>(highest(type)),
           "a cast that is out of range");
   return wrap(type, static_cast<Bits>(static_cast<Wide>(number)));
 }
@@ -162,7 +163,9 @@ Bits compute(Op op, DType type, DType from, Bits a, Bits b, Bits c) {
       return wrap(type, static_cast<Bits>(integer_of(from, a)));
     case Op::saturating_cast:
       if (std::isnan(number(a))) return 0;
-      return bits_of(type, std::clamp<long double>(number(a), lowest(type), highest(type)));
+      return bits_of(type,
+                     std::clamp<long double>(number(a), static_cast<long double>(lowest(type)),
+                                             static_cast<long double>(highest(type))));
     case Op::equal: return number(a) == number(b);
     case Op::not_equal: return number(a) != number(b);
     case Op::less: return number(a) < number(b);

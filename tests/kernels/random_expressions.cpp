@@ -39,7 +39,7 @@ Bits Generator::any_bits(DType type) {
     return wrap(type, chance(55) ? between(-4, 12) : edge + between(-1, 1));
   }
   if (chance(60)) return bits_of(type, between(-400, 400) / one_of({1.0, 2.0, 7.0, 64.0}));
-  if (chance(40)) return bits_of(type, one_of<double>({0.0, -0.0, INFINITY, -INFINITY, NAN}));
+  if (chance(40)) return bits_of(type, one_of({0.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan("")}));
   // Beside a tie or the end of an integer type; below zero is a NaN, and above it a denormal.
   const double edge = one_of({0.0, 0.5, 1.0, 257.0, 2049.0, 0x1p7, 0x1p15, 0x1p31, 0x1p32, 0x1p63});
   return wrap(type, bits_of(type, chance(70) ? edge : -edge) + between(-1, 1));

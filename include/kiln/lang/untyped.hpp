@@ -85,13 +85,10 @@ struct Form {
 };
 
 template <class T>
-inline constexpr Form form_of = [] {
-  if constexpr (Element<T>) {
-    return Form{dtype_of<T>, sizeof(T), alignof(T)};
-  } else {
-    return Form{integer_type(alignof(T) < 4 ? alignof(T) : 4, false), sizeof(T), alignof(T)};
-  }
-}();
+inline constexpr Form form_of{integer_type(alignof(T) < 4 ? alignof(T) : 4, false), sizeof(T),
+                              alignof(T)};
+template <Element T>
+inline constexpr Form form_of<T>{dtype_of<T>, sizeof(T), alignof(T)};
 
 Values constant_parts(const void* object, Form form);
 Values get_field(const Values& words, int byte_offset, Form field);
